@@ -1,0 +1,82 @@
+"""Appends records to segments. A segment is open while its writer holds a lock on it, and closed ever after."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from mirror.capture.record import unique_name
+from mirror.capture.sealing import Redacted
+
+
+class SegmentWriter:
+    """Blocks on the disk, so a loop calls it in a thread."""
+
+    def __init__(
+        self,
+        folder: Path,
+        command: str,
+        max_size: int,
+        max_age: float,
+        make_room: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._folder = folder
+        self._command = command
+        self._max_size, self._max_age = max_size, max_age
+        self._make_room = make_room
+        self._token = unique_name().partition("-")[2]
+        self._path = folder
+        self._fd: int | None = None
+        self._size = self._number = 0
+        self._opened = 0.0
+
+    def write(self, records: Sequence[Redacted]) -> tuple[int, OSError | None]:
+        """How many were written, and what stopped the rest. Call it with none to close a segment on time."""
+        if not all(isinstance(record, Redacted) for record in records):
+            raise TypeError("only redacted records are written")
+        written = 0
+        try:
+            too_old = time.monotonic() - self._opened >= self._max_age
+            if self._fd is not None and (too_old or not os.fstat(self._fd).st_nlink):
+                self.close()
+            for record in records:
+                self._append(record.line)
+                written += 1
+        except OSError as error:
+            self.close()
+            return written, error
+        return written, None
+
+    def close(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is None:
+            return
+        with contextlib.suppress(OSError):
+            if not self._size:
+                self._path.unlink()
+            os.ftruncate(fd, self._size)  # a full disk may have taken half a line
+            os.fsync(fd)
+        with contextlib.suppress(OSError):
+            os.close(fd)
+
+    def _append(self, line: bytes) -> None:
+        if self._size + len(line) > self._max_size:
+            self.close()
+        fd = self._open() if self._fd is None else self._fd
+        done = os.write(fd, line)
+        while done < len(line):
+            done += os.write(fd, line[done:])
+        self._size += done
+
+    def _open(self) -> int:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._make_room()
+        self._number += 1
+        stamp = unique_name().partition("-")[0]
+        self._path = self._folder / f"{self._command}-{stamp}-{self._token}-{self._number:06}.jsonl"
+        self._size, self._opened = 0, time.monotonic()
+        self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        fcntl.flock(self._fd, fcntl.LOCK_EX)
+        return self._fd

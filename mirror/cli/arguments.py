@@ -1,0 +1,98 @@
+"""The commands and their flags."""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mirror.errors import UsageError
+
+FORMATS = ("text", "json")
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """A flag that stands for a setting. Its variable is `MIRROR_` and its name."""
+
+    name: str
+    setting: str
+    metavar: str
+    help: str
+    repeatable: bool = False
+
+    @property
+    def variable(self) -> str:
+        return "MIRROR_" + self.name.upper().replace("-", "_")
+
+
+_KEY_FILE = Flag("key-file", "redact.key_file", "FILE", "the key for pseudonyms (default: one in your state folder)")
+_TARGETS = (
+    Flag("candidate", "candidate.url", "URL", "the new version"),
+    Flag("baseline", "baseline.url", "URL", "a copy of the old version that may be asked freely"),
+    Flag(
+        "allow-writes", "candidate.allow_writes", "ROUTE", "send writes on this route too; '*' is all; repeatable", True
+    ),
+    _KEY_FILE,
+)
+_SERVING = (
+    Flag("listen", "proxy.listen", "HOST:PORT", "where clients connect, or unix:PATH (default: 127.0.0.1:8080)"),
+    Flag("primary", "primary.url", "URL", "production: its reply goes to the client"),
+    Flag("dir", "capture.dir", "DIR", "where records are written (default: captures)"),
+    *_TARGETS,
+)
+_REPLAY = (
+    *_TARGETS,
+    Flag("budget", "replay.budget", "DURATION", "a hard limit on the whole run (default: 90s)"),
+    Flag("max-requests", "replay.max_requests", "N", "send at most this many"),
+    Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: write none)"),
+)
+FLAGS = {"serve": _SERVING, "check": _SERVING, "replay": _REPLAY, "report": ()}
+_COMMANDS = {
+    "demo": "see the whole loop on a small shop service",
+    "serve": "stand in front of production: relay, mirror, compare and capture",
+    "report": "report on the comparisons in a capture",
+    "replay": "send a capture to a candidate, and report",
+    "check": "check the settings for `serve`, without connecting or listening",
+    "keygen": "make a key for pseudonyms",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("mirror", version("traffic-mirror"))
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    description = "Will this new version answer real traffic the way production does?"
+    parser = _Parser(prog="mirror", description=description, allow_abbrev=False)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {
+        name: subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        for name, summary in _COMMANDS.items()
+    }
+    for name, flags in FLAGS.items():
+        for flag in flags:
+            action = "append" if flag.repeatable else "store"
+            commands[name].add_argument(
+                f"--{flag.name}", dest=flag.name, metavar=flag.metavar, help=flag.help, action=action
+            )
+        commands[name].add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    for name in ("report", "replay"):
+        commands[name].add_argument(
+            "paths", nargs="+", type=Path, metavar="PATH", help="a capture's folder, or a segment"
+        )
+        commands[name].add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
+        commands[name].epilog = "Exits 0 on pass, 1 on fail, 3 on inconclusive and 2 on a bad call."
+    commands["keygen"].add_argument(
+        "--key-file", type=Path, metavar="FILE", help="write it here, not to standard output"
+    )
+    return parser

@@ -1,0 +1,33 @@
+"""`mirror check`."""
+
+import argparse
+
+from mirror.cli.output import warn
+from mirror.cli.settings import settings_for
+from mirror.config.checks import check_serving, check_targets
+from mirror.config.keys import default_key_file, key_warnings, read_secret
+from redact import Key
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = settings_for(arguments, warn)
+    serves = settings.primary.url is not None or settings.candidate.url is None
+    warnings = check_serving(settings) if serves else check_targets(settings)
+    key_file = settings.redact.key_file or default_key_file()
+    exists = settings.redact.key_file or key_file.exists()
+    key = f"{key_file} (id {Key(read_secret(key_file)).id})" if exists else f"{key_file} (to be made)"
+    for warning in (*warnings, *key_warnings(key_file, settings.capture.dir)):
+        warn(warning)
+    summary = {
+        "listen": str(settings.proxy.listen).removeprefix("http://"),
+        "primary": settings.primary.url or "none: good for replay only",
+        "candidate": settings.candidate.url or "none: capture only",
+        "baseline": settings.baseline.url or "none",
+        "writes": ", ".join(route.text for route in settings.candidate.allow_writes) or "not sent",
+        "capture": settings.capture.dir,
+        "key": key,
+    }
+    print("The settings are valid.")
+    for name, value in summary.items():
+        print(f"  {name:<10} {value}")
+    return 0

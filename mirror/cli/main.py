@@ -1,0 +1,39 @@
+"""Parses the call, and runs one command."""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+from mirror import crash
+from mirror.cli.arguments import build_parser
+from mirror.errors import UsageError
+
+_INTERNAL_ERROR = 70  # sysexits' EX_SOFTWARE; 1 would read as the verdict `fail`
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    started = time.monotonic()
+    crash.guard_process(_report_crash)
+    try:
+        arguments = build_parser().parse_args(argv)
+        arguments.started = started
+        code: int = importlib.import_module(f"mirror.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except UsageError as error:
+        print("mirror:", " ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:  # noqa: BLE001  its message may quote traffic
+        _report_crash("internal_error", **crash.describe(error))
+        return _INTERNAL_ERROR
+    return code
+
+
+def _report_crash(_name: str, error: str, at: str) -> None:
+    print(f"mirror: internal error, please report it: {error} at {at}", file=sys.stderr)

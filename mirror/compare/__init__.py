@@ -1,0 +1,1 @@
+"""Two replies in, differences out. Pure: the time is passed in."""

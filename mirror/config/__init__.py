@@ -1,0 +1,1 @@
+"""Settings: parsed once from the file, the environment and flags into frozen values."""

@@ -1,0 +1,32 @@
+"""Reads the small text files that people write or paste: config, keys and header values."""
+
+import codecs
+from pathlib import Path
+
+_MAX_SIZE = 4 * 1024 * 1024
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_SIZE + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _MAX_SIZE:
+        raise ValueError(f"{path} is over 4 MiB; is it the right file?")
+    return data
+
+
+def to_text(data: bytes) -> str:
+    """UTF-8, or UTF-16 as Windows tools write it, with LF line ends. Raises UnicodeError."""
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    data = read_bytes(path)
+    try:
+        return to_text(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}, is not UTF-8; save the file as UTF-8") from None

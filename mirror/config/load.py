@@ -1,0 +1,74 @@
+"""Builds the settings: flags override `MIRROR_*` variables, which override the file."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, get_type_hints
+
+from mirror.config import files
+from mirror.config.settings import Settings
+from mirror.errors import UsageError
+
+_TABLES: dict[str, Any] = get_type_hints(Settings)
+PARSERS = {f"{table}.{key.name}": key.metadata["parse"] for table, cls in _TABLES.items() for key in fields(cls)}
+_VARIABLES = {"MIRROR_" + name.upper().replace(".", "_"): name for name in PARSERS}
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    name: str  # `table.key`
+    value: object
+    origin: str  # where the user wrote it
+
+
+def load(file: Path | None, environment: Mapping[str, str], flags: Iterable[Given] = ()) -> Settings:
+    from_variables = (Given(name, environment[key], key) for key, name in _VARIABLES.items() if environment.get(key))
+    tables: dict[str, dict[str, object]] = {table: {} for table in _TABLES}
+    for given in (*(_from_file(file) if file else ()), *from_variables, *flags):
+        table, _, key = given.name.partition(".")
+        try:
+            tables[table][key] = PARSERS[given.name](given.value)
+        except ValueError as error:
+            raise UsageError(f"{given.name} ({given.origin}): {error}") from None
+    return Settings(**{table: _TABLES[table](**given) for table, given in tables.items()})
+
+
+def misspelt_variables(environment: Iterable[str], known: Iterable[str]) -> Iterator[str]:
+    """Advice on near misses. Other `MIRROR_*` names pass: Kubernetes sets its own for a service called mirror."""
+    names = {*_VARIABLES, *known}
+    for variable in environment:
+        if variable.startswith("MIRROR_") and variable not in names:
+            for near in difflib.get_close_matches(variable, names, 1, 0.93):
+                yield f"{variable} is not a setting; did you mean {near}?"
+
+
+def _from_file(file: Path) -> Iterator[Given]:
+    try:
+        document = tomllib.loads(files.read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise UsageError(f"--config: {error}") from None
+    for table, keys in document.items():
+        if not isinstance(keys, dict):
+            name = f"{table}.url" if f"{table}.url" in PARSERS else _nearest(f".{table}")
+            raise UsageError(f"{file}: {table} stands outside a table; did you mean {name}?")
+        if table not in _TABLES:
+            near = difflib.get_close_matches(table, _TABLES, 1, 0)[0]
+            raise UsageError(f"{file}: unknown table [{table}]; did you mean [{near}]?")
+        for key, value in keys.items():
+            if (name := f"{table}.{key}") not in PARSERS:
+                raise UsageError(f"{file}: unknown setting {name}; did you mean {_nearest(name)}?")
+            yield Given(name, value, str(file))
+
+
+def _nearest(name: str) -> str:
+    table, _, key = name.partition(".")
+
+    def likeness(known: str) -> float:
+        known_table, _, known_key = known.partition(".")
+        return difflib.SequenceMatcher(None, key, known_key).ratio() + (0.25 if table == known_table else 0)
+
+    return max(PARSERS, key=likeness)

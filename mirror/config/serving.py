@@ -1,0 +1,83 @@
+"""The settings that the serving process needs. It gets no others, and so never the key."""
+
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+from mirror.config import values
+from mirror.config.values import Network, setting
+from mirror.wire.address import Address
+from mirror.wire.pool import Pool
+
+_PRIVATE = [
+    *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"),
+    "100.64.0.0/10",  # shared address space, where many clusters put their pods
+    *("::1/128", "fc00::/7", "fe80::/10"),
+]
+
+
+def _no_passphrase() -> str:
+    raise ssl.SSLError("the key is encrypted")  # OpenSSL would prompt for it
+
+
+@dataclass(frozen=True, slots=True)
+class ProxySettings:
+    listen: Address = setting(values.listener, "127.0.0.1:8080")
+    cert_file: Path | None = setting(values.path)
+    cert_key_file: Path | None = setting(values.path)
+    trusted_peers: tuple[Network, ...] = setting(values.list_of(values.network), _PRIVATE)
+    forwarded: str = setting(values.one_of("keep", "append", "off"), "keep")
+    marker_header: str = setting(values.header_name, "X-Mirror")
+    pass_marker: bool = setting(values.switch, False)
+    max_connections: int = setting(values.positive, 10_000)
+    head_timeout: float = setting(values.duration, "30s")
+    client_timeout: float = setting(values.duration, "60s")
+    idle_timeout: float = setting(values.duration, "2m")
+    half_close_timeout: float = setting(values.duration, "5s")
+    stream_timeout: float = setting(values.duration, "1h")
+    drain_timeout: float = setting(values.duration, "15s")
+    copy_limit: int = setting(values.size, "1MiB")
+    queue_limit: int = setting(values.size, "16MiB")
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if self.cert_file is None:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.cert_file, self.cert_key_file, _no_passphrase)
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+
+@dataclass(frozen=True, slots=True)
+class UpstreamSettings:
+    url: Address | None = setting(values.upstream)
+    host: str = setting(values.host, "")
+    timeout: float = setting(values.duration, "60s")
+    connect_timeout: float = setting(values.duration, "5s")
+    idle_timeout: float = setting(values.duration, "1s")  # gunicorn closes at 2 s, uvicorn and Node at 5 s
+    verify: bool = setting(values.switch, True)
+    server_name: str = setting(values.host, "")
+    ca_file: Path | None = setting(values.path)
+    cert_file: Path | None = setting(values.path)
+    cert_key_file: Path | None = setting(values.path)
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if not (self.url and self.url.tls):
+            return None
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if not self.verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if self.cert_file:
+            context.load_cert_chain(self.cert_file, self.cert_key_file, _no_passphrase)
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+    def open_pool(self) -> Pool:
+        assert self.url
+        return Pool(self.url, self.tls_context(), self.server_name, self.connect_timeout, self.idle_timeout)
+
+
+@dataclass(frozen=True, slots=True)
+class ServingSettings:
+    proxy: ProxySettings
+    primary: UpstreamSettings

@@ -1,0 +1,180 @@
+"""Parsers for settings' values. Each takes what TOML, a flag or a variable gives, and names the mend if it cannot."""
+
+import ipaddress
+import json
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import field
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from mirror.wire.address import Address
+from mirror.wire.fields import TOKEN
+
+T = TypeVar("T")
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_BYTES |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
+_QUANTITY = r"(\d{1,12}(?:\.\d+)?)\s*([a-z]+)\s*"
+_MAX_SOCKET_PATH = 103  # bytes; macOS's limit, a little below Linux's
+_HOST = re.compile(r"[\w.:%-]+", re.ASCII)
+
+
+def setting(parse: Callable[[Any], T], default: object = None) -> T:
+    """A dataclass field that the loader fills through `parse`. The default is written as a user would."""
+    value = None if default is None else parse(default)
+    return field(default=value, metadata={"parse": parse})  # type: ignore[return-value]
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("it must be text in quotes")
+    return value
+
+
+def path(value: object) -> Path:
+    if not text(value) or "\0" in text(value):
+        raise ValueError("it must name a file or folder")
+    return Path(os.path.expanduser(text(value)))
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "false", "1", "0", "yes", "no", "on", "off"):
+        raise ValueError(f"{value!r} is neither true nor false")
+    return word in ("true", "1", "yes", "on")
+
+
+def whole(value: object) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}", str(value).strip()):
+        raise ValueError(f"{value!r} is not a whole number")
+    return int(str(value))
+
+
+def positive(value: object) -> int:
+    if not whole(value):
+        raise ValueError("it must be at least 1")
+    return whole(value)
+
+
+def number(value: object) -> float:
+    try:
+        result = float(str(value))
+    except ValueError:
+        result = math.nan
+    if not 0 <= result < math.inf:
+        raise ValueError(f"{value!r} is not a number from 0 up")
+    return result
+
+
+def share(value: object) -> float:
+    result = number(str(value).removesuffix("%")) / (100 if str(value).endswith("%") else 1)
+    if result > 1:
+        raise ValueError(f"{value!r} is not a share; write a number from 0 to 1, or a percentage like '10%'")
+    return result
+
+
+def _quantity(value: object, units: dict[str, Any], advice: str) -> float:
+    written = str(value).strip().lower()
+    parts = re.findall(_QUANTITY, written)
+    if not re.fullmatch(f"(?:{_QUANTITY})+", written) or any(unit not in units for _, unit in parts):
+        raise ValueError(f"{value!r} is not {advice}")
+    if not (total := sum(float(amount) * units[unit] for amount, unit in parts)):
+        raise ValueError("it must be more than zero")
+    return float(total)
+
+
+def duration(value: object) -> float:
+    """In seconds."""
+    return _quantity(value, _SECONDS, "a duration; give it a unit, like '500ms', '90s', '5m' or '1h'")
+
+
+def size(value: object) -> int:
+    """In bytes."""
+    return math.ceil(_quantity(value, _BYTES, "a size; give it a unit, like '64KiB', '1MiB' or '2GB'"))
+
+
+def one_of(*choices: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if str(value).lower() not in choices:
+            raise ValueError(f"{value!r} is not one of {', '.join(choices)}")
+        return str(value).lower()
+
+    return parse
+
+
+def list_of(parse: Callable[[str], T]) -> Callable[[object], tuple[T, ...]]:
+    """A list, or as a variable holds it: a JSON array, or items between commas."""
+
+    def parse_all(value: object) -> tuple[T, ...]:
+        if isinstance(value, str):
+            value = json.loads(value) if value.startswith("[") else [item for item in value.split(",") if item.strip()]
+        if not isinstance(value, list):
+            raise ValueError("it must be a list")
+        return tuple(parse(text(item).strip()) for item in value)
+
+    return parse_all
+
+
+def network(value: str) -> Network:
+    try:
+        return ipaddress.ip_network(value, strict=False)
+    except ValueError:
+        raise ValueError(f"{value!r} is not an address or a CIDR like '10.0.0.0/8'") from None
+
+
+def header_name(value: object) -> str:
+    if not re.fullmatch(TOKEN.decode(), text(value)):
+        raise ValueError(f"{value!r} is not a header's name")
+    return text(value)
+
+
+def host(value: object) -> str:
+    if not re.fullmatch(r"[\w.:\[\]-]*", text(value), re.ASCII):
+        raise ValueError("it must be a host, with its port if it needs one, like 'api.example.com'")
+    return text(value)
+
+
+def _unix(written: str) -> Address:
+    name = re.sub(r"\Aunix:(?://(?=/))?", "", written)
+    if not name or "\0" in name or len(os.fsencode(name)) > _MAX_SOCKET_PATH:
+        raise ValueError(f"a Unix socket needs a path of 1 to {_MAX_SOCKET_PATH} bytes, like 'unix:/run/app.sock'")
+    return Address(path=name)
+
+
+def listener(value: object) -> Address:
+    written = str(value).strip()
+    if written.startswith("unix:"):
+        return _unix(written)
+    match = re.fullmatch(r"(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})", written, re.ASCII)
+    if match is None or int(match[3]) > 65535:
+        raise ValueError(
+            f"{value!r} is not an address; write '127.0.0.1:8080', '[::1]:8080' or 'unix:/run/mirror.sock'"
+        )
+    return Address(match[1] or match[2] or "127.0.0.1", int(match[3]))
+
+
+def upstream(value: object) -> Address | None:
+    """The message never quotes the URL, which may hold a password."""
+    written = text(value).strip()
+    if not written:
+        return None
+    if written.startswith("unix:"):
+        return _unix(written)
+    try:
+        url = urlsplit(written)
+        port, name = url.port, (url.hostname or "").encode("idna").decode()
+    except ValueError:
+        port, name = 0, ""
+    if port == 0 or not _HOST.fullmatch(name) or url.scheme not in ("http", "https"):
+        raise ValueError("it is not a URL; write 'http://127.0.0.1:8000', 'https://host' or 'unix:/run/app.sock'")
+    if url.username is not None:
+        raise ValueError("take the credentials out of the URL; a target's `headers` setting can send them")
+    if url.path not in ("", "/") or url.query or url.fragment:
+        raise ValueError("take the path out of the URL: each request keeps its own")
+    return Address(name, port or (443 if url.scheme == "https" else 80), tls=url.scheme == "https")

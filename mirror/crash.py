@@ -1,0 +1,36 @@
+"""Reports our own errors without their message or locals: either can quote traffic."""
+
+import asyncio
+import os
+import resource
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+Log = Callable[..., None]
+
+
+def describe(error: BaseException | None) -> dict[str, str]:
+    """The error's type and the lines that it passed through."""
+    frames = traceback.walk_tb(error.__traceback__ if error else None)
+    lines = [f"{os.path.basename(frame.f_code.co_filename)}:{line}:{frame.f_code.co_name}" for frame, line in frames]
+    return {"error": type(error).__name__, "at": " > ".join(lines[-8:])}
+
+
+def guard_process(log: Log) -> None:
+    """Route every uncaught error to `log`, and forbid core dumps, which would hold raw traffic and the key."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sys.excepthook = lambda _type, error, _trace: log("internal_error", **describe(error))
+    sys.unraisablehook = lambda event: log("internal_error", **describe(event.exc_value))
+    threading.excepthook = lambda event: log("internal_error", **describe(event.exc_value))
+
+
+def guard_loop(log: Log) -> None:
+    """The same for the running loop, whose default handler prints callbacks' arguments."""
+
+    def handle(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        log("internal_error", **describe(context.get("exception")))
+
+    asyncio.get_running_loop().set_exception_handler(handle)

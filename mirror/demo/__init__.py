@@ -1,0 +1,1 @@
+"""A small shop service in two versions, and a tour of the whole loop."""

@@ -1,0 +1,1 @@
+"""How the supervisor, the serving process and the worker talk to each other."""

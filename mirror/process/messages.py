@@ -1,0 +1,62 @@
+"""What passes between processes. It stays in memory and on socket pairs: a copy is raw traffic."""
+
+from msgspec import Struct
+
+
+class Part(Struct, array_like=True, gc=False):
+    """The headers, body and trailers of a request or a reply."""
+
+    fields: bytes
+    body: bytes = b""
+    size: int = 0
+    omitted: str = ""  # why `body` does not hold the `size` bytes that passed
+    trailers: bytes = b""
+
+
+class Copy(Struct, array_like=True, gc=False):
+    """One exchange, from the serving process to the worker."""
+
+    time: float
+    seq: int
+    duration: float
+    marked: bool
+    method: bytes
+    target: bytes
+    request: Part
+    status: int
+    reply: Part | None
+    error: str
+
+    @property
+    def size(self) -> int:
+        request, reply = self.request, self.reply
+        size = len(self.target) + len(request.fields) + len(request.body) + len(request.trailers)
+        return size + len(reply.fields) + len(reply.body) + len(reply.trailers) if reply else size
+
+
+class Ready(Struct, tag=True):
+    """The child is at work."""
+
+
+class LinkLost(Struct, tag=True):
+    """The child could not take its end of a link, and needs another."""
+
+
+class Event(Struct, tag=True):
+    """A log line. Children do not write to standard error, which can block."""
+
+    level: str
+    name: str
+    details: dict[str, str | int]
+
+
+class Tally(Struct, tag=True):
+    """What a child has counted since its last tally. Also its heartbeat."""
+
+    handed: dict[int, int] = {}  # copies that the serving process sent, by link
+    settled: dict[int, int] = {}  # copies that the worker has written or counted, by link
+    unrecorded: list[tuple[str, str, int]] = []  # outcome, reason, count
+    deleted: list[str] = []  # segments
+
+
+Notice = Ready | LinkLost | Event | Tally

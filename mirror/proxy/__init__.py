@@ -1,0 +1,1 @@
+"""The serving process. It relays bytes and hands copies to the worker, and does nothing else."""

@@ -1,0 +1,66 @@
+"""The closed sets of reasons that records, manifests, reports and logs use."""
+
+from enum import StrEnum
+
+
+class Failure(StrEnum):
+    """Why a request got no whole reply."""
+
+    UNREACHABLE = "unreachable"
+    TLS = "tls"
+    NO_DESCRIPTORS = "no_descriptors"
+    CONNECT_TIMEOUT = "connect_timeout"
+    TIMEOUT = "timeout"
+    CLOSED = "closed"
+    BAD_REPLY = "bad_reply"
+    ENDLESS = "endless"
+    BAD_REQUEST = "bad_request"
+    CLIENT_LEFT = "client_left"
+    CLIENT_TIMEOUT = "client_timeout"
+    SHUTDOWN = "shutdown"
+
+
+class Reason(StrEnum):
+    """Why an exchange was not compared."""
+
+    NO_CANDIDATE = "no_candidate"
+    WRITE = "write"
+    EXCLUDED = "excluded"
+    SAMPLED_OUT = "sampled_out"
+    RATE_CAP = "rate_cap"
+    MARKED = "marked"
+    STREAM = "stream"
+    REFUSED = "refused"
+    NOT_SELECTED = "not_selected"
+    BUDGET = "budget"
+    DELETED = "deleted"
+
+    OVERLOAD = "overload"
+    TOO_LARGE = "too_large"
+    NO_REPLY = "no_reply"
+    BODY_OMITTED = "body_omitted"
+    NOT_COMPARABLE = "not_comparable"
+    BASELINE_FAILED = "baseline_failed"
+    WORKER_LOST = "worker_lost"
+    DISK = "disk"
+    SHUTDOWN = "shutdown"
+    UNREADABLE = "unreadable"
+    INTERNAL_ERROR = "internal_error"
+
+
+# Every other reason, one from a newer release included, is lost: it weakens the evidence.
+CHOSEN: frozenset[str] = frozenset(
+    {
+        Reason.NO_CANDIDATE,
+        Reason.WRITE,
+        Reason.EXCLUDED,
+        Reason.SAMPLED_OUT,
+        Reason.RATE_CAP,
+        Reason.MARKED,
+        Reason.STREAM,
+        Reason.REFUSED,
+        Reason.NOT_SELECTED,
+        Reason.BUDGET,
+        Reason.DELETED,
+    }
+)

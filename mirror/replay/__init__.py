@@ -1,0 +1,1 @@
+"""Sends a capture to a candidate again, within a budget."""

@@ -1,0 +1,43 @@
+"""A capture's records in the order that their requests arrived, which is not the order they were written in."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+from mirror.capture.reader import Capture
+from mirror.capture.record import Record, decode
+from mirror.errors import UsageError
+
+_IN_MEMORY = 32 * 1024 * 1024  # bytes of records; more go to a nameless temporary file
+
+
+class Backlog:
+    def __init__(self, capture: Capture, deadline: float, is_interrupted: Callable[[], bool]) -> None:
+        self.whole = True  # False if the deadline left records unread
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115  closed by `close`
+        entries: dict[str, tuple[str, int, int, int]] = {}
+        offset = 0
+        for record, line in capture.records():
+            if time.monotonic() > deadline or is_interrupted():
+                self.whole = False
+                break
+            if record.id not in entries:  # an earlier replay's records may stand beside the capture's
+                entries[record.id] = (record.time, record.seq, offset, len(line))
+                try:
+                    offset += self._spool.write(line)
+                except OSError as error:
+                    raise UsageError(
+                        f"cannot hold the capture in TMPDIR: {error.strerror}; set it to a larger disk"
+                    ) from None
+        self._entries = sorted(entries.values())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Record]:
+        for _, _, offset, size in self._entries:
+            self._spool.seek(offset)
+            yield decode(self._spool.read(size))
+
+    def close(self) -> None:
+        self._spool.close()

@@ -1,0 +1,141 @@
+"""One replay: load, send in the recorded order until the budget or the capture ends, report."""
+
+import asyncio
+import contextlib
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+
+import uvloop
+
+from mirror import crash
+from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
+from mirror.capture.reader import Capture
+from mirror.capture.record import Record, format_time, unique_name
+from mirror.capture.sealing import Answers, Sealer
+from mirror.capture.writer import SegmentWriter
+from mirror.config.settings import Settings
+from mirror.reasons import Reason
+from mirror.replay.backlog import Backlog
+from mirror.replay.requests import restore
+from mirror.report.fold import Fold
+from mirror.report.model import Report
+from mirror.shadow.selection import RateCap, is_stream, select
+from mirror.shadow.sender import Sender
+from redact import Body, Redactor, Request
+
+_LOADING_SHARE = 1 / 3  # of the budget
+_REPORT_RESERVE = 0.1  # seconds of the budget
+
+
+class Replay:
+    def __init__(self, settings: Settings, redactor: Redactor, warn: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._warn = warn
+        label = settings.candidate.label or str(settings.candidate.url)
+        self._manifest = Manifest(
+            run=unique_name(), command="replay", candidate=label, started=format_time(time.time())
+        )
+        self._sealer = Sealer(redactor, self._manifest.run)
+        self._fold = Fold(settings.compare)
+        folder, capture = settings.replay.dir, settings.capture
+        self._writer = SegmentWriter(folder, "replay", capture.segment_size, capture.segment_age) if folder else None
+        self._left = 0  # records that are neither compared nor counted yet
+        self._interrupted = False
+
+    def run(self, capture: Capture, started: float) -> Report:
+        """`started` is when the budget began, by `time.monotonic`."""
+        budget = self._settings.replay.budget
+        deadline = started + budget - _REPORT_RESERVE
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: setattr(self, "_interrupted", True))
+        loading_ends = min(time.monotonic() + budget * _LOADING_SHARE, deadline)
+        with contextlib.closing(Backlog(capture, loading_ends, lambda: self._interrupted)) as backlog:
+            self._left = len(backlog)
+            stopped = uvloop.run(self._send_until(backlog, deadline))
+        manifest = self._manifest
+        manifest.unread = not backlog.whole
+        manifest.stopped = "budget" if manifest.unread and stopped == "exhausted" else stopped
+        manifest.ended = format_time(time.time())
+        self._skip(Reason.BUDGET if stopped == "budget" else Reason.NOT_SELECTED, self._left)
+        self._skip(Reason.UNREADABLE, capture.unreadable)
+        self._fold.add_manifest(manifest)
+        self._save()
+        return self._fold.report()
+
+    async def _send_until(self, backlog: Backlog, deadline: float) -> str:
+        crash.guard_loop(self._internal_error)
+        sender = Sender(self._settings, self._settings.replay.concurrency)
+        sending = asyncio.create_task(self._send(backlog, sender))
+        while not (sending.done() or self._interrupted) and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait([sending], timeout=min(left, 0.05))
+        stopped = "interrupted" if self._interrupted else sending.result() if sending.done() else "budget"
+        sending.cancel()
+        await sender.close()
+        return stopped
+
+    async def _send(self, backlog: Backlog, sender: Sender) -> str:
+        rate, sent, stopped = RateCap(self._settings.candidate.rate, time.monotonic()), 0, "exhausted"
+        for record in backlog:
+            await asyncio.sleep(0)  # a long stretch of skipped records must not outlast the budget
+            try:
+                request = restore(record.request)
+                reason, is_write = select(request, self._settings.candidate)
+                if reason := reason or self._reason_to_skip(record, request):
+                    self._skip(reason)
+                    continue
+                if sent == self._settings.replay.max_requests > 0:
+                    stopped = "limit"
+                    break
+                await sender.turn(is_write)
+                while wait := rate.take(time.monotonic()):  # noqa: ASYNC110
+                    await asyncio.sleep(wait)
+                took = (record.response and record.response.duration_ms) or 0
+                sender.send(request, is_write, max(took, 0) / 1000, partial(self._answered, record))
+                sent += 1
+            except ValueError:
+                self._skip(Reason.UNREADABLE)
+        await sender.idle()
+        return stopped
+
+    def _reason_to_skip(self, record: Record, request: Request) -> Reason | None:
+        if record.response and is_stream(record.response.status, record.response.headers):
+            return Reason.STREAM
+        if isinstance(request.body, Body):
+            return Reason.BODY_OMITTED
+        if self._settings.baseline.url is None and (record.response is None or record.error):
+            return Reason.NO_REPLY
+        return None
+
+    def _answered(self, record: Record, answers: Answers | None) -> None:
+        if answers is None:
+            self._manifest.unanswered += 1
+            return
+        try:
+            sealed = self._sealer.replayed(record, answers)
+        except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
+            self._internal_error("internal_error", **crash.describe(error))
+            self._skip(Reason.INTERNAL_ERROR)
+            return
+        self._left -= 1
+        self._fold.add(sealed.record)
+        if self._writer and (failure := self._writer.write([sealed])[1]):
+            self._warn(f"replay.dir: {failure.strerror}; no more records are written, and the report is not affected")
+            self._writer = None
+
+    def _skip(self, reason: Reason, count: int = 1) -> None:
+        if count:
+            self._left -= count
+            self._manifest.count(time.time(), "skipped", reason, count)
+
+    def _internal_error(self, name: str, **details: str) -> None:
+        self._warn(f"{name}: {details}")
+
+    def _save(self) -> None:
+        if self._writer and self._settings.replay.dir:
+            self._writer.close()
+            try:
+                write_manifest(self._settings.replay.dir, self._manifest.run, encode_manifest(self._manifest))
+            except OSError as error:
+                self._warn(f"replay.dir: {error.strerror}; the manifest was not written")

@@ -1,0 +1,1 @@
+"""Folds records into a report, and renders it."""

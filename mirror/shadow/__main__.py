@@ -1,0 +1,32 @@
+"""The worker, as the supervisor starts it."""
+
+import asyncio
+import contextlib
+import os
+
+from mirror.process.child import Parent, run_child
+from mirror.process.frames import Channel
+from mirror.shadow.worker import Worker, WorkerSettings
+
+_NICENESS = 10
+_LAST_COPIES = 3.0  # seconds to wait for the serving process to close its link
+_GRACE = 3.0  # seconds for the targets to answer what is left
+
+
+async def work(parent: Parent, settings: WorkerSettings) -> None:
+    worker, links = Worker(settings, parent), list[Channel]()
+    os.nice(_NICENESS)
+
+    def attach(_number: int, link: Channel) -> None:
+        links[:] = [*(other for other in links if other.open), link]
+
+    await parent.accept_links(attach, worker.receive)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_COPIES):
+            for link in links:
+                await link.closed.wait()
+    await worker.close(_GRACE)
+
+
+if __name__ == "__main__":
+    run_child(work)

@@ -1,0 +1,70 @@
+"""The worker's way to the disk, and its account of every copy: written, or counted with a reason."""
+
+import asyncio
+from collections import Counter
+
+from mirror.capture.retention import trim
+from mirror.capture.sealing import Redacted
+from mirror.capture.writer import SegmentWriter
+from mirror.config.settings import CaptureSettings
+from mirror.process.child import TALLY_INTERVAL, Parent
+from mirror.process.messages import Tally
+from mirror.reasons import Reason
+
+_MAX_PENDING = 64 * 1024 * 1024  # bytes of records that wait for a slow disk
+
+
+class Recorder:
+    def __init__(self, settings: CaptureSettings, parent: Parent) -> None:
+        self._parent = parent
+        segment_size = min(settings.segment_size, settings.disk_cap // 4)
+        self._deleted: dict[str, int] = {}
+        self._writer = SegmentWriter(
+            settings.dir,
+            "serve",
+            segment_size,
+            settings.segment_age,
+            make_room=lambda: self._deleted.update(trim(settings.dir, settings.disk_cap - segment_size)),
+        )
+        self._pending: list[Redacted] = []
+        self._pending_bytes = 0
+        self._settled = Counter[int]()
+        self._unrecorded = Counter[tuple[str, str]]()
+        self._closing = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    def write(self, link: int, record: Redacted) -> None:
+        if self._pending_bytes + len(record.line) > _MAX_PENDING:
+            self.count(link, "dropped", Reason.DISK)
+            return
+        self._pending.append(record)
+        self._pending_bytes += len(record.line)
+        self._settled[link] += 1
+
+    def count(self, link: int, outcome: str, reason: str) -> None:
+        self._settled[link] += 1
+        self._unrecorded[outcome, reason] += 1
+
+    async def close(self) -> None:
+        self._closing.set()
+        await self._task
+        await self._flush()
+        self._writer.close()
+
+    async def _run(self) -> None:
+        while not self._closing.is_set():
+            await self._flush()
+            await asyncio.sleep(TALLY_INTERVAL)
+
+    async def _flush(self) -> None:
+        records, settled, unrecorded = self._pending, self._settled, self._unrecorded
+        self._pending, self._pending_bytes, self._settled, self._unrecorded = [], 0, Counter(), Counter()
+        written, error = await asyncio.to_thread(self._writer.write, records)
+        if error:
+            unrecorded["dropped", Reason.DISK] += len(records) - written
+            self._parent.warn("records_dropped", reason=error.strerror or "unknown")
+        deleted, self._deleted = self._deleted, {}
+        if deleted:
+            unrecorded["dropped", Reason.DELETED] += sum(deleted.values())
+        counts = [(*why, count) for why, count in unrecorded.items()]
+        self._parent.notices.send(Tally(settled=settled, unrecorded=counts, deleted=list(deleted)))

@@ -1,0 +1,52 @@
+"""Decides whether a request goes to the candidate, live and in replay."""
+
+from collections.abc import Iterable
+
+from mirror.config.settings import CandidateSettings
+from mirror.reasons import Reason
+from mirror.shadow.writes import write_methods
+from redact import Request
+from redact.messages import Headers, header
+from redact.routes import Route, segments
+
+
+def any_matches(routes: Iterable[Route], method: str, path: list[str]) -> bool:
+    return any(route.matches(method, path) for route in routes)
+
+
+def select(request: Request, settings: CandidateSettings) -> tuple[Reason | None, bool]:
+    """Why the request must not be sent, if so, and whether it is a write."""
+    path = segments(request.target)
+    writes = write_methods(request, path, settings)
+    methods = {request.method, *writes}
+    included = any(any_matches(settings.include, method, path) for method in methods)
+    if not included or any(any_matches(settings.exclude, method, path) for method in methods):
+        return Reason.EXCLUDED, bool(writes)
+    if not all(any_matches(settings.allow_writes, method, path) for method in writes):
+        return Reason.WRITE, True
+    return None, bool(writes)
+
+
+def is_stream(status: int, headers: Headers) -> bool:
+    """A tunnel or an event stream: it has no end that two versions would share."""
+    return status == 101 or header(headers, "content-type").lower().startswith("text/event-stream")
+
+
+class RateCap:
+    """A token bucket that holds one second's worth."""
+
+    def __init__(self, rate: float, now: float) -> None:
+        self._rate = rate
+        self._tokens = self._burst = max(rate, 1)
+        self._updated = now
+
+    def take(self, now: float) -> float:
+        """0 if a request may go now, or else the seconds until one may."""
+        if not self._rate:
+            return 0
+        self._tokens = min(self._burst, self._tokens + (now - self._updated) * self._rate)
+        self._updated = now
+        if self._tokens < 1:
+            return (1 - self._tokens) / self._rate
+        self._tokens -= 1
+        return 0

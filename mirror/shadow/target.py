@@ -1,0 +1,122 @@
+"""Asks the candidate or the baseline. It connects only to the configured address, and follows no redirect."""
+
+import asyncio
+import contextlib
+import time
+
+from mirror.capture.sealing import Answer
+from mirror.config.settings import TargetSettings
+from mirror.reasons import Failure, Reason
+from mirror.wire.call import Call
+from mirror.wire.fields import END, chunk, from_pairs, last_chunk, to_pairs
+from mirror.wire.head import REQUEST_LINE, ReplyHead
+from mirror.wire.pool import Pool
+from redact import Body, Request, Response
+
+_FRAMING = frozenset({"content-length", "transfer-encoding"})
+_HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})
+_ENDLESS = 16  # copy limits; a reply is read and discarded this far, to tell a large one from one without end
+_STALL = 0.25  # seconds; a timer later than this shows that we were not running, and the target is not to blame
+_REREAD = 5.0  # seconds between readings of headers' files, whose tokens may be rotated
+
+
+class Target:
+    def __init__(self, settings: TargetSettings, marker_header: str, copy_limit: int) -> None:
+        assert settings.url
+        self._settings = settings
+        self._authority = settings.url.authority
+        self._pool = settings.open_pool()
+        self._copy_limit = copy_limit
+        self._marker = [(marker_header, "1")] if settings.marker else []
+        self._replaced = _HOP_BY_HOP | {marker_header.lower(), *(header.name.lower() for header in settings.headers)}
+        self._own = self._read_headers()
+
+    def render(self, request: Request) -> bytes:
+        """The request's bytes. Raises ValueError for one that cannot be sent as a single request."""
+        assert isinstance(request.body, bytes)
+        line = f"{request.method} {request.target} HTTP/1.1".encode("latin-1")
+        if not REQUEST_LINE.fullmatch(line) or request.method == "CONNECT":
+            raise ValueError("not a request line")
+        names = {name.lower() for name, _ in request.headers}
+        chunked = "transfer-encoding" in names or bool(request.trailers)
+        framing = [("Transfer-Encoding", "chunked") if chunked else ("Content-Length", str(len(request.body)))]
+        headers = [] if "host" in names else [("Host", self._settings.host or self._authority)]
+        for name, value in request.headers:
+            if name.lower() in _FRAMING:
+                headers += [(name, ours[1]) if ours[0].lower() == name.lower() else ours for ours in framing]
+                framing = []
+            elif name.lower() not in self._replaced:
+                headers.append((name, self._settings.host or value if name.lower() == "host" else value))
+        headers += (framing if request.body or chunked else []) + self._own_headers() + self._marker
+        body = chunk(request.body) + last_chunk(from_pairs(request.trailers)) if chunked else request.body
+        return line + from_pairs(headers) + END + body
+
+    async def ask(self, method: str, data: bytes, is_write: bool, took: float) -> Answer:
+        """`took` is how long the primary needed, which the target gets on top of its timeout."""
+        started = time.perf_counter()
+        ask = _Ask(self._pool, method.encode(), not is_write, self._copy_limit, self._settings.timeout + took)
+        try:
+            ask.start(data)
+            result = await ask.result
+        finally:
+            ask.abandon()
+            ask.timer.cancel()
+        reply, failure = (result, "") if isinstance(result, Response) else (None, result)
+        secrets = [value.rpartition(" ")[2] for _, value in self._own]
+        return Answer(reply, failure, time.time(), time.perf_counter() - started, secrets)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _own_headers(self) -> list[tuple[str, str]]:
+        if time.monotonic() - self._read_at >= _REREAD:
+            with contextlib.suppress(ValueError):  # the last good values stay
+                self._own = self._read_headers()
+        return self._own
+
+    def _read_headers(self) -> list[tuple[str, str]]:
+        self._read_at = time.monotonic()
+        return [(header.name, header.read()) for header in self._settings.headers]
+
+
+class _Ask(Call):
+    def __init__(self, pool: Pool, method: bytes, repeatable: bool, limit: int, timeout: float) -> None:
+        super().__init__(pool, method, repeatable)
+        self.result: asyncio.Future[Response | Failure] = pool.loop.create_future()
+        self._limit, self._timeout = limit, timeout
+        self._body = bytearray()
+        self._size = 0
+        self.timer = pool.loop.call_later(timeout, self._expire, time.monotonic() + timeout)
+
+    def upstream_writable(self) -> None:
+        """The whole request was sent at the start."""
+
+    def on_interim(self, head: ReplyHead) -> None:
+        """Only the final reply is compared."""
+
+    def on_reply(self, head: ReplyHead, first: bool, payload: bytes) -> None:
+        self._size += len(payload)
+        if self._size <= self._limit:
+            self._body += payload
+        if self.reply_reader.done or head.length > self._limit:
+            size = max(self._size, head.length)
+            body = bytes(self._body) if size <= self._limit else Body(omitted=Reason.TOO_LARGE, bytes=size)
+            unsent = self.connection and self.connection.transport.get_write_buffer_size()
+            self.release(self.reply_reader.done and head.status != 101 and not unsent)
+            self._end(Response(head.status, to_pairs(head.fields), body, to_pairs(self.reply_reader.trailers)))
+        elif self._size > self._limit * _ENDLESS:
+            self._end(Failure.ENDLESS)
+
+    def on_failure(self, failure: Failure) -> None:
+        self._end(failure)
+
+    def _end(self, result: Response | Failure) -> None:
+        self.abandon()
+        if not self.result.done():
+            self.result.set_result(result)
+
+    def _expire(self, due: float) -> None:
+        if time.monotonic() - due > _STALL:
+            self.timer = self._pool.loop.call_later(min(self._timeout, 1), self._end, Failure.TIMEOUT)
+        else:
+            self._end(Failure.TIMEOUT)

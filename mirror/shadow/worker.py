@@ -1,0 +1,161 @@
+"""Takes each copy to its one end: asked and compared, or skipped; then recorded, or counted."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import msgpack
+
+from mirror import crash
+from mirror.capture.sealing import Answer, Answers, Sealer
+from mirror.config.settings import Settings
+from mirror.process.child import Parent
+from mirror.process.messages import Copy, Part
+from mirror.reasons import Reason
+from mirror.shadow.recorder import Recorder
+from mirror.shadow.selection import RateCap, any_matches, is_stream, select
+from mirror.shadow.sender import Sender
+from mirror.shadow.sessions import is_sampled
+from mirror.wire.fields import to_pairs
+from redact import Body, Key, Redactor, Request, Response
+from redact.routes import segments
+
+_MAX_AGE = 20.0  # seconds; later than that, a difference says more about changing data than about the candidate
+_WAITING_OVERHEAD = 2000  # bytes of objects around a waiting exchange
+_decode = msgpack.Decoder(list[Copy]).decode
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class WorkerSettings:
+    settings: Settings
+    secret: bytes
+    run: str
+
+
+@dataclass(slots=True, repr=False)
+class _Job:
+    link: int
+    seq: int
+    request: Request
+    primary: Answer
+    size: int
+    is_write: bool = False
+
+
+class Worker:
+    def __init__(self, given: WorkerSettings, parent: Parent) -> None:
+        self._settings = settings = given.settings
+        self._parent = parent
+        self._sealer = Sealer(Redactor(Key(given.secret)), given.run)
+        self._recorder = Recorder(settings.capture, parent)
+        self._sender = Sender(settings, settings.candidate.concurrency)
+        self._rate = RateCap(settings.candidate.rate, time.monotonic())
+        self._waiting: asyncio.Queue[_Job] = asyncio.Queue()
+        self._waiting_bytes = 0
+        self._dispatcher = asyncio.create_task(self._dispatch())
+
+    def receive(self, link: int, frame: bytes) -> None:
+        for copy in _decode(frame):
+            with self._boundary(link):
+                self._admit(_job(link, copy), copy.marked)
+
+    async def close(self, grace: float) -> None:
+        """Give the targets `grace` seconds more, and record the rest as cut off."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                await self._waiting.join()
+                await self._sender.idle()
+        self._dispatcher.cancel()
+        await self._sender.close()
+        while not self._waiting.empty():
+            self._finish(self._waiting.get_nowait(), Reason.SHUTDOWN)
+            await asyncio.sleep(0)
+        await self._recorder.close()
+
+    def _admit(self, job: _Job, marked: bool) -> None:
+        excluded = self._settings.capture.exclude
+        if excluded and any_matches(excluded, job.request.method, segments(job.request.target)):
+            self._recorder.count(job.link, "skipped", Reason.EXCLUDED)
+        elif self._settings.candidate.url is None:
+            self._finish(job, None)
+        elif reason := Reason.MARKED if marked else self._reason_to_skip(job):
+            self._finish(job, reason)
+        else:
+            self._waiting_bytes += job.size
+            self._waiting.put_nowait(job)
+
+    def _reason_to_skip(self, job: _Job) -> Reason | None:
+        request, reply = job.request, job.primary.reply
+        reason, job.is_write = select(request, self._settings.candidate)
+        if reason:
+            return reason
+        if not is_sampled(request, self._settings.candidate.sample):
+            return Reason.SAMPLED_OUT
+        if reply and is_stream(reply.status, reply.headers):
+            return Reason.STREAM
+        if reply is None or job.primary.failure:
+            return Reason.NO_REPLY
+        # A write whose reply cannot be compared is still sent: later requests depend on it.
+        for body in (request.body, b"" if job.is_write else reply.body):
+            if isinstance(body, Body):
+                return (
+                    Reason(body.omitted) if body.omitted in (Reason.TOO_LARGE, Reason.OVERLOAD) else Reason.BODY_OMITTED
+                )
+        if self._waiting_bytes + job.size > self._settings.proxy.queue_limit:
+            return Reason.OVERLOAD
+        return Reason.RATE_CAP if self._rate.take(time.monotonic()) else None
+
+    async def _dispatch(self) -> None:
+        while True:
+            job = await self._waiting.get()
+            try:
+                await self._sender.turn(job.is_write)
+            except asyncio.CancelledError:
+                self._finish(job, Reason.SHUTDOWN)
+                raise
+            self._waiting_bytes -= job.size
+            if time.time() - job.primary.time > _MAX_AGE:
+                self._finish(job, Reason.OVERLOAD)
+            else:
+                with self._boundary(job.link):
+                    self._sender.send(job.request, job.is_write, job.primary.duration, partial(self._answered, job))
+            self._waiting.task_done()
+
+    def _answered(self, job: _Job, answers: Answers | None) -> None:
+        for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)) if answers else ():
+            if answer and answer.failure:
+                self._parent.warn(f"{name}_failed", reason=answer.failure)
+        self._finish(job, answers or Reason.SHUTDOWN)
+
+    def _finish(self, job: _Job, asked: Answers | Reason | None) -> None:
+        with self._boundary(job.link):
+            sealed = self._sealer.live(job.seq, job.request, job.primary, asked)
+            comparison = sealed.record.comparison
+            if comparison and comparison.outcome == "equal" and random.random() >= self._settings.capture.sample:
+                self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)
+            else:
+                self._recorder.write(job.link, sealed)
+
+    @contextlib.contextmanager
+    def _boundary(self, link: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
+            self._parent.error("internal_error", **crash.describe(error))
+            self._recorder.count(link, "dropped", Reason.INTERNAL_ERROR)
+
+
+def _job(link: int, copy: Copy) -> _Job:
+    request = Request(copy.method.decode("latin-1"), copy.target.decode("latin-1"), *_message(copy.request))
+    reply = Response(copy.status, *_message(copy.reply)) if copy.reply else None
+    primary = Answer(reply, copy.error, copy.time + copy.duration, copy.duration)
+    return _Job(link, copy.seq, request, primary, _WAITING_OVERHEAD + copy.size)
+
+
+def _message(part: Part) -> tuple[list[tuple[str, str]], bytes | Body, list[tuple[str, str]]]:
+    body = Body(omitted=part.omitted, bytes=part.size) if part.omitted else part.body
+    return to_pairs(part.fields), body, to_pairs(part.trailers) if part.trailers else []

@@ -1,0 +1,48 @@
+"""The listening socket. The supervisor owns it, so clients queue while a serving process restarts."""
+
+import contextlib
+import os
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+from mirror.errors import UsageError
+from mirror.wire.address import Address
+
+_BACKLOG = 4096
+
+
+class Listener:
+    def __init__(self, address: Address) -> None:
+        try:
+            self.socket = _unix(address.path) if address.path else _tcp(address)
+        except OSError as error:
+            problem = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            where = str(address).removeprefix("http://")
+            raise UsageError(
+                f"proxy.listen: cannot listen on {where}: {problem}; pass --listen with another address"
+            ) from None
+        self.address = address if address.path else replace(address, port=self.socket.getsockname()[1])
+
+    def close(self) -> None:
+        self.socket.close()
+        if self.address.path:
+            with contextlib.suppress(OSError):
+                os.unlink(self.address.path)
+
+
+def _tcp(address: Address) -> socket.socket:
+    choices = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    family, _, _, _, where = min(choices, key=lambda choice: choice[0] != socket.AF_INET)
+    return socket.create_server(where, family=family, backlog=_BACKLOG, dualstack_ipv6=address.host == "::")
+
+
+def _unix(path: str) -> socket.socket:
+    if Path(path).is_socket():
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            try:
+                probe.connect(path)
+            except ConnectionRefusedError:  # left behind by a process that was killed
+                os.unlink(path)
+    return socket.create_server(path, family=socket.AF_UNIX, backlog=_BACKLOG)

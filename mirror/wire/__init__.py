@@ -1,0 +1,1 @@
+"""HTTP/1.1 framing without I/O, and pooled connections to upstreams."""

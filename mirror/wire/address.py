@@ -1,0 +1,27 @@
+"""Where to listen or connect."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    host: str = ""
+    port: int = 0
+    path: str = ""  # of a Unix socket, in place of host and port
+    tls: bool = False
+
+    @property
+    def authority(self) -> str:
+        """The address as a `Host` header gives it."""
+        if self.path:
+            return "localhost"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == (443 if self.tls else 80) else f"{host}:{self.port}"
+
+    def is_same_socket(self, other: "Address") -> bool:
+        """Whether both name one socket, as far as can be told without resolving a name."""
+        hosts = {"127.0.0.1" if host in ("localhost", "0.0.0.0", "::") else host for host in (self.host, other.host)}
+        return (self.path, self.port) == (other.path, other.port) and len(hosts) == 1
+
+    def __str__(self) -> str:
+        return f"unix:{self.path}" if self.path else f"{'https' if self.tls else 'http'}://{self.authority}"

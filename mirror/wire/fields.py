@@ -1,0 +1,42 @@
+"""Header and trailer blocks, kept as the bytes that were sent.
+
+A block is its lines, each *preceded* by CRLF. So a start line, a block and more lines join by concatenation, and
+a pattern for one field starts with a literal, which `re` finds quickly.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+TOKEN = rb"[!#$%&'*+\-.^_`|~0-9A-Za-z]++"
+# RFC 9110 5.5: only CR, LF and NUL are dangerous in a value. Any other byte is relayed.
+BLOCK = rb"(?:\r\n" + TOKEN + rb":[^\r\n\0]*+)*+"
+END = b"\r\n\r\n"
+
+_LINE = re.compile(r"\r\n([^:]*):[ \t]*([^\r]*)")
+
+
+def without(block: bytes, names: Collection[bytes]) -> bytes:
+    """The block less the fields with these lower-case names."""
+    return b"\r\n".join([line for line in block.split(b"\r\n") if line.partition(b":")[0].lower() not in names])
+
+
+def to_pairs(block: bytes) -> list[tuple[str, str]]:
+    """Names and values as Latin-1 text, which gives any bytes back."""
+    return [(name, value.rstrip(" \t")) for name, value in _LINE.findall(block.decode("latin-1"))]
+
+
+def from_pairs(pairs: Iterable[tuple[str, str]]) -> bytes:
+    """The block for these fields. Raises ValueError where a name or value would break out of its line."""
+    lines = [f"\r\n{name}: {value}" for name, value in pairs]
+    block = "".join(lines).encode("latin-1")
+    if block.count(b"\n") != len(lines) or not re.fullmatch(BLOCK, block):
+        raise ValueError("a header cannot be sent as it stands")
+    return block
+
+
+def chunk(payload: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(payload), payload) if payload else b""
+
+
+def last_chunk(trailers: bytes) -> bytes:
+    return b"0" + trailers + END

@@ -1,0 +1,40 @@
+"""Queries and URL-encoded forms."""
+
+import re
+from urllib.parse import quote
+
+from redact.edits import Codec
+from redact.tree import Members
+
+_TAIL = "%[89abAB][0-9a-fA-F]"
+_PERCENT = f"%[c-dC-D][0-9a-fA-F]{_TAIL}|%[eE][0-9a-fA-F](?:{_TAIL}){{2}}|%[fF][0-4](?:{_TAIL}){{3}}|%[0-9a-fA-F]{{2}}"
+# A `;` separates only where a name follows. Most servers now read it as part of the value.
+_FIELD = re.compile(r"([^&;=]*+)(?:=((?:[^&;]++|;(?![\w.%\[\]-]{1,64}=))*+))?+(?:[&;]|\Z)")
+
+
+def _unescape(match: re.Match[str]) -> str:
+    if match[0] == "+":
+        return " "
+    data = bytes.fromhex(match[0].replace("%", ""))
+    try:
+        return data.decode()
+    except UnicodeError:
+        return data.decode("latin-1")
+
+
+def _escape(new: str, raw: str) -> str:
+    escaped = quote(new, safe="".join(set(raw) & set("!$'()*,/:=?@[] ")), errors="replace")
+    return escaped.replace("%20", "+") if "+" in raw and "+" not in new else escaped
+
+
+PERCENT = Codec(re.compile(_PERCENT), _unescape, lambda new, raw: _escape(new, raw.replace("+", "")))
+# `a+b@example.com` and `tel=+1555` are often sent unescaped, so a plus stays where it can hardly mean a blank.
+FORM = Codec(re.compile(_PERCENT + r"|(?<!\A)\+(?![\w.-]{0,64}@)"), _unescape, _escape)
+
+
+def parse(text: str, start: int = 0, end: int | None = None) -> Members:
+    fields = Members(FORM)
+    for match in _FIELD.finditer(text, start, len(text) if end is None else end):
+        if match[1] or match[2]:
+            fields.add(match[1], match.start(), (match[2], match.start(2), FORM) if match[2] else None)
+    return fields

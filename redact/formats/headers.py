@@ -1,0 +1,55 @@
+"""The headers that have a syntax of their own."""
+
+import re
+
+from redact.edits import PLAIN, Codec
+from redact.formats.form import PERCENT
+from redact.tree import Known, Members, Tree
+
+_COOKIE = re.compile(r'\s*+(?:([^=;]*+)=)?+\s*+(?:"([^"]*+)"\s*+(?=;|\Z)|([^;]*+));?')
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9-]{1,23}) ++")
+_PARAMETER = re.compile(r'(?<![^\s,])([\w-]++)=(?:"([^"]*+)"|([^\s,="][^\s,]*+))')
+_HARMLESS_PARAMETERS = frozenset(
+    {"algorithm", "qop", "nc", "headers", "signedheaders", "oauth_signature_method", "oauth_timestamp", "oauth_version"}
+)
+
+
+def _from_utf8(match: re.Match[str]) -> str:
+    try:
+        return match[0].encode("latin-1").decode()
+    except UnicodeError:
+        return match[0]
+
+
+# Headers and targets arrive as Latin-1 text, and what is not ASCII in them is most often UTF-8.
+WIRE = Codec(
+    re.compile("[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"),
+    _from_utf8,
+    lambda new, _raw: new.encode("utf-8", "replace").decode("latin-1"),
+)
+
+
+def cookies(value: str, only_first: bool) -> Members:
+    """A `Cookie` header, or with `only_first` a `Set-Cookie`, whose other pairs are attributes."""
+    members = Members(PERCENT)
+    for match in _COOKIE.finditer(value):
+        group = 3 if match[2] is None else 2
+        if match[0]:
+            members.add(match[1] or "", match.start(1), (match[group].rstrip(), match.start(group), PERCENT))
+        if only_first:
+            break
+    return members
+
+
+def credentials(value: str) -> Tree:
+    """An `Authorization` header, of any scheme. The scheme stays."""
+    scheme = _SCHEME.match(value)
+    start = scheme.end() if scheme else 0
+    parameters = list(_PARAMETER.finditer(value, start))
+    if not scheme or not parameters or _PARAMETER.sub("", value[start:]).strip(" ,\t"):
+        return Known("basic" if scheme and scheme[1].lower() == "basic" else "secret", (value[start:], start, PLAIN))
+    return [
+        Known("secret", (match[group := 3 if match[2] is None else 2], match.start(group), PLAIN))
+        for match in parameters
+        if match[1].lower() not in _HARMLESS_PARAMETERS
+    ]

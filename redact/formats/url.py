@@ -1,0 +1,43 @@
+"""URLs and request targets."""
+
+import re
+
+from redact.formats import form
+from redact.routes import split_target
+from redact.tree import Known, Members, Tree
+
+_USER = re.compile(r"[^/]*+//([^:]*)(?::(.*))?@", re.DOTALL)
+_SEGMENT = re.compile(r"/([^/;]*+)(;[^/]*+)?")
+
+
+def parse(url: str) -> tuple[Tree, Members, Tree]:
+    """The credentials, the path's segments by number, and the query with the fragment."""
+    origin, path, rest = split_target(url)
+    credentials: list[Tree] = []
+    if user := _USER.match(origin):
+        # With no password, the user name is the secret: `https://TOKEN@host`.
+        credentials.append(Known("username" if user[2] else "secret", (user[1], user.start(1), form.PERCENT)))
+        if user[2]:
+            credentials.append(Known("password", (user[2], user.start(2), form.PERCENT)))
+    start = len(origin) + len(path)
+    fragment = start + len(rest.partition("#")[0])
+    fields: list[Tree] = [form.parse(url, start + 1, fragment)] if fragment > start else []
+    if fragment < len(url):
+        inner = url.find("?", fragment)  # single-page applications keep a whole target there
+        fields.append(form.parse(url, fragment + 1, inner if inner > 0 else None))
+        if inner > 0:
+            fields.append(form.parse(url, inner + 1))
+    return credentials, _segments(url, len(origin), start), fields
+
+
+def _segments(url: str, start: int, end: int) -> Members:
+    segments = Members()
+    first = url.find("/", start, end)
+    if first != start:  # a relative reference, or `*`
+        segments.add("0", -1, (url[start : end if first < 0 else first], start, form.PERCENT))
+    for match in _SEGMENT.finditer(url, start, end):
+        value: Tree = (match[1], match.start(1), form.PERCENT)
+        if match[2]:  # such as `;jsessionid=`
+            value = [value, form.parse(url, match.start(2) + 1, match.end())]
+        segments.add(str(len(segments.names)), -1, value)
+    return segments

@@ -1,0 +1,39 @@
+"""The secret behind pseudonyms and digests."""
+
+import hashlib
+import secrets
+
+MIN_SECRET = 32  # bytes
+
+
+class Key:
+    """Equal secrets give equal pseudonyms. Whoever holds the secret can test guesses against a capture."""
+
+    __slots__ = ("_digests", "_pseudonyms", "id")
+
+    def __init__(self, secret: bytes) -> None:
+        if len(secret) < MIN_SECRET:
+            raise ValueError(f"a key needs at least {MIN_SECRET} bytes")
+        master = hashlib.blake2b(secret, person=b"redact/1 master").digest()
+        self._pseudonyms = hashlib.blake2b(key=master, person=b"redact/1 value")
+        self._digests = hashlib.blake2b(key=master, person=b"redact/1 body", digest_size=16)
+        self.id: str = hashlib.blake2b(key=master, person=b"redact/1 id", digest_size=8).hexdigest()
+
+    @staticmethod
+    def new_secret() -> bytes:
+        """256 random bits as hex digits, fit for a text file."""
+        return secrets.token_hex(32).encode()
+
+    def stream(self, canonical: str, size: int = 64) -> bytes:
+        """At least `size` bytes that depend on the key and on the whole value, and on nothing else."""
+        keyed = self._pseudonyms.copy()
+        keyed.update(canonical.encode("utf-8", "surrogatepass"))
+        return keyed.digest() if size <= 64 else hashlib.shake_256(keyed.digest()).digest(size)
+
+    def digest(self, body: bytes) -> str:
+        keyed = self._digests.copy()
+        keyed.update(body)
+        return keyed.hexdigest()
+
+    def __repr__(self) -> str:
+        return f"Key(id={self.id})"

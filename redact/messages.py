@@ -1,0 +1,80 @@
+"""HTTP messages, raw and redacted. Targets and headers are bytes read as Latin-1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+Headers = Sequence[tuple[str, str]]
+
+
+class Body(Struct, omit_defaults=True, frozen=True):
+    """A redacted body: its `text`, or why it was `omitted`."""
+
+    text: str | None = None
+    charset: str | None = None  # where it was not UTF-8
+    encoding: str | None = None  # the `Content-Encoding` that was undone
+    base64: str | None = None
+    omitted: str | None = None
+    bytes: int | None = None
+    digest: str | None = None  # keyed, of the decompressed body
+
+
+@dataclass(slots=True, repr=False)
+class Request:
+    method: str
+    target: str
+    headers: Headers = ()
+    body: bytes | Body = b""  # as sent, or already omitted
+    trailers: Headers = ()
+
+
+@dataclass(slots=True, repr=False)
+class Response:
+    status: int
+    headers: Headers = ()
+    body: bytes | Body = b""
+    trailers: Headers = ()
+
+
+class RedactedRequest(Struct, omit_defaults=True):
+    method: str
+    target: str
+    headers: list[tuple[str, str]]
+    body: Body | None
+    trailers: list[tuple[str, str]] = []
+
+
+class RedactedResponse(Struct, omit_defaults=True):
+    status: int
+    headers: list[tuple[str, str]]
+    body: Body | None
+    trailers: list[tuple[str, str]] = []
+    duration_ms: float | None = None
+
+
+class Replacement(Struct, frozen=True, order=True):
+    """Says that a value was replaced. It holds nothing of the value."""
+
+    place: str  # with its side: `response.$.user.email`
+    kind: str
+    how: str  # `pseudonym`, `constant` or `drop`
+    rule: str  # `name`, `pattern`, `echo`, ...
+
+
+@dataclass(slots=True)
+class RedactedExchange:
+    request: RedactedRequest
+    response: RedactedResponse | None
+    others: list[RedactedResponse]
+    replacements: list[Replacement]
+    # Redacts a place's steps and the values taken from there in the raw replies, as the replies themselves were.
+    derive: Callable[[Sequence[str | None], Sequence[Any]], tuple[tuple[str | None, ...], list[Any]]] = field(
+        repr=False
+    )
+
+
+def header(headers: Headers, name: str) -> str:
+    """The values of the header with this lower-case name, joined."""
+    return ", ".join([value for key, value in headers if key.lower() == name])
