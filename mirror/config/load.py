@@ -46,7 +46,7 @@ def misspelt_variables(environment: Iterable[str], known: Iterable[str]) -> Iter
 
 def _from_file(file: Path) -> Iterator[Given]:
     try:
-        document = tomllib.loads(files.read_text(file))
+        document = tomllib.loads(files.read_text(file) + "\n")  # so that an error at the end names its line
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{file} is not valid TOML: {error}") from None
     except ValueError as error:

@@ -65,6 +65,7 @@ class UpstreamSettings:
         if not (self.url and self.url.tls):
             return None
         context = ssl.create_default_context(cafile=self.ca_file)
+        context.options |= ssl.OP_NO_RENEGOTIATION  # so that a write never has to wait for a read
         if not self.verify:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if self.cert_file:

@@ -211,6 +211,12 @@ class Relay(Call):
         self._client.end()
 
     def _copy(self, failure: str = "") -> None:
+        try:
+            self._context.tee.offer(self._to_copy(failure))
+        except Exception as error:  # noqa: BLE001  no fault in the tee may reach the client
+            self._context.tee.count_error(error)
+
+    def _to_copy(self, failure: str) -> Copy:
         request, reader, head = self._request, self._client.reader, self.reply
         sent = Part(self._fields)
         if self._request_copy:
@@ -221,17 +227,6 @@ class Relay(Call):
         elif head:
             reply = Part(head.fields)
         duration, status = time.perf_counter() - self._started, head.status if head else 0
-        self._context.tee.offer(
-            Copy(
-                self._time,
-                self._seq,
-                duration,
-                self._marked,
-                request.method,
-                request.target,
-                sent,
-                status,
-                reply,
-                failure,
-            )
+        return Copy(
+            self._time, self._seq, duration, self._marked, request.method, request.target, sent, status, reply, failure
         )

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+from mirror import crash
 from mirror.config.serving import ProxySettings
 from mirror.process.child import Parent
 from mirror.process.frames import Channel
@@ -49,6 +50,10 @@ class Tee:
 
     def count_refusal(self) -> None:
         self._unrecorded["skipped", Reason.REFUSED] += 1
+
+    def count_error(self, error: Exception) -> None:
+        self._unrecorded["dropped", Reason.INTERNAL_ERROR] += 1
+        self._parent.error("internal_error", **crash.describe(error))
 
     def report(self) -> None:
         if self._parent.listening:

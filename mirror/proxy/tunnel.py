@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mirror.reasons import Failure
-from mirror.wire.pool import Connection
+from mirror.wire.connection import Connection
 
 if TYPE_CHECKING:
     from mirror.proxy.client import Client
@@ -26,9 +26,9 @@ class Tunnel:
             return
         client.progress = client.context.now()
         data, client.reader.buffer = client.reader.buffer, b""
-        transport.write(data)
+        self.connection.write(data)
         client.read_on()
-        if client.half_closed and transport.can_write_eof():
+        if client.half_closed:
             self._eof_sent = True
             transport.write_eof()
 

@@ -108,12 +108,12 @@ class Replay:
             return Reason.NO_REPLY
         return None
 
-    def _answered(self, record: Record, answers: Answers | None) -> None:
-        if answers is None:
+    def _answered(self, record: Record, asking: asyncio.Task[Answers]) -> None:
+        if asking.cancelled():
             self._manifest.unanswered += 1
             return
         try:
-            sealed = self._sealer.replayed(record, answers)
+            sealed = self._sealer.replayed(record, asking.result())
         except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
             self._internal_error("internal_error", **crash.describe(error))
             self._skip(Reason.INTERNAL_ERROR)

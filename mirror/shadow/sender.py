@@ -25,8 +25,10 @@ class Sender:
             self._one_ended.clear()
             await self._one_ended.wait()
 
-    def send(self, request: Request, is_write: bool, took: float, on_end: Callable[[Answers | None], None]) -> None:
-        """Calls `on_end` once, with None if `close` came first. Raises ValueError if the request cannot be sent."""
+    def send(
+        self, request: Request, is_write: bool, took: float, on_end: Callable[[asyncio.Task[Answers]], None]
+    ) -> None:
+        """Calls `on_end` once: its task is cancelled if `close` came first. Raises ValueError if the request cannot be sent."""
         rendered = [target.render(request) for target in self._targets]
 
         async def ask() -> Answers:
@@ -39,7 +41,7 @@ class Sender:
         def ended(task: asyncio.Task[Answers]) -> None:
             self._in_flight.discard(task)
             self._one_ended.set()
-            on_end(None if task.cancelled() else task.result())
+            on_end(task)
 
         self._writing = is_write
         task = asyncio.create_task(ask())

@@ -125,11 +125,16 @@ class Worker:
                     self._sender.send(job.request, job.is_write, job.primary.duration, partial(self._answered, job))
             self._waiting.task_done()
 
-    def _answered(self, job: _Job, answers: Answers | None) -> None:
-        for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)) if answers else ():
-            if answer and answer.failure:
-                self._parent.warn(f"{name}_failed", reason=answer.failure)
-        self._finish(job, answers or Reason.SHUTDOWN)
+    def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:
+        if asking.cancelled():
+            self._finish(job, Reason.SHUTDOWN)
+            return
+        with self._boundary(job.link):
+            answers = asking.result()
+            for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)):
+                if answer and answer.failure:
+                    self._parent.warn(f"{name}_failed", reason=answer.failure)
+            self._finish(job, answers)
 
     def _finish(self, job: _Job, asked: Answers | Reason | None) -> None:
         with self._boundary(job.link):

@@ -4,8 +4,9 @@ import asyncio
 from abc import ABC, abstractmethod
 
 from mirror.reasons import Failure
+from mirror.wire.connection import Connection
 from mirror.wire.head import UNTIL_CLOSE, ProtocolError, ReplyHead
-from mirror.wire.pool import Connection, Pool
+from mirror.wire.pool import Pool
 from mirror.wire.reader import ReplyReader
 
 IDEMPOTENT = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE", b"PUT", b"DELETE"})
@@ -60,14 +61,14 @@ class Call(ABC):
 
     def start(self, data: bytes) -> None:
         self._held = data
-        if connection := self._pool.take(self):
+        if connection := self._pool.take():
             self.upstream_ready(connection)
         else:
             self._connect()
 
     def send(self, data: bytes) -> None:
         assert self.connection
-        self.connection.transport.write(data)
+        self.connection.write(data)
         if self._may_retry:
             self._may_retry = len(self._held) + len(data) <= _MAX_HELD
             self._held = self._held + data if self._may_retry else b""
@@ -99,8 +100,8 @@ class Call(ABC):
         if not self._held:  # abandoned while the connection was being made
             connection.close()
             return
-        self.connection = connection
-        connection.transport.write(self._held)
+        self.connection, connection.borrower = connection, self
+        connection.write(self._held)
         if not (self._may_retry and self._repeatable and connection.reused):
             self._may_retry, self._held = False, b""
         self.upstream_writable()

@@ -1,0 +1,147 @@
+import gzip
+import signal
+import subprocess
+
+import pytest
+
+from redact import Body, Request, Response
+from tests.support.http import reply, request
+from tests.support.records import captured, response, write_capture
+from tests.support.sidecar import MIRROR, counts, eventually, mirror, mirror_json, read_records
+from tests.support.upstream import hang, refusing_port
+
+USER = {"id": 1, "email": "ann@mail.test"}
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def run(records, candidate, *flags):
+        return mirror_json("replay", *write_capture(tmp_path, records), "--candidate", candidate.url, *flags)
+
+    return run
+
+
+def reads(count, body=USER):
+    return [captured(Request("GET", f"/{number}", [("Host", "shop.test")]), body) for number in range(count)]
+
+
+def test_a_capture_replays_and_its_records_give_the_same_report(serve, upstream, tmp_path):
+    sidecar = serve(upstream(reply(USER)))
+    sidecar.ask_all([request("GET /same"), request("GET /other"), request("POST /")])
+    sidecar.stop()
+    candidate = upstream(lambda seen: reply(USER if seen.target == "/same" else USER | {"email": "bob@mail.test"}))
+    report = mirror_json("replay", sidecar.capture, "--candidate", candidate.url, "--dir", tmp_path)
+    assert (counts(report), report["replay"]) == (
+        {"matched": 1, "changed": 1, "skipped.write": 1},
+        {"stopped": "exhausted"},
+    )
+    assert {(seen.get("host"), seen.get("x-mirror")) for seen in candidate.requests} == {("shop.test", "1")}
+    assert mirror_json("report", tmp_path) == report
+    for before, after in zip(sidecar.records(), read_records(tmp_path), strict=False):
+        assert [before[key] == after[key] for key in ("id", "request", "response", "run")] == [True, True, True, False]
+
+
+def test_allowed_writes_go_in_order_of_arrival_compressed_and_framed_again(replay, upstream):
+    headers = [
+        ("Content-Type", "application/json; charset=latin-1"),
+        ("Content-Encoding", "gzip"),
+        ("Content-Length", "1"),
+    ]
+    records = [
+        captured(Request("POST", f"/{number}", headers, gzip.compress(b'["\xe9"]')), USER) for number in range(9)
+    ]
+    candidate = upstream(reply(USER))
+    assert counts(replay(records[::-1], candidate, "--allow-writes", "*")) == {"matched": 9}
+    assert candidate.lines == [f"POST /{number}" for number in range(9)]
+    assert gzip.decompress(candidate.requests[0].body) == b'["\xe9"]'
+
+
+def test_a_pseudonym_that_the_candidate_echoes_is_equal(replay, upstream):
+    record = captured(Request("POST", "/", [], response(USER).body), USER)
+    echo = upstream(lambda seen: reply(seen.body, "Content-Type: application/json"))
+    assert counts(replay([record], echo, "--allow-writes", "*")) == {"matched": 1}
+
+
+def test_a_change_under_a_redacted_key_is_found(replay, upstream):
+    assert counts(replay(reads(1, {"a@mail.test": 1}), upstream(reply({"a@mail.test": 2})))) == {"changed": 1}
+
+
+def test_an_omitted_body_is_compared_by_its_digest(replay, upstream):
+    candidate = upstream(lambda seen: reply(b"\0same" if seen.target == "/0" else b"\0other"))
+    assert counts(replay(reads(2, b"\0same"), candidate)) == {"matched": 1, "changed": 1}
+
+
+def test_what_cannot_be_compared_is_no_match(replay, upstream):
+    large = Body(omitted="too_large", bytes=9)
+    records = [*reads(1, {"cvv": "123"}), *reads(1, Response(200, response({}).headers, large))]
+    records.append(captured(Request("GET", "/", [], large), USER))
+    report = replay(records, upstream(reply({"cvv": "321"})))
+    assert (report["verdict"], counts(report)) == (
+        "inconclusive",
+        {"skipped.not_comparable": 2, "skipped.body_omitted": 1},
+    )
+
+
+def test_with_another_key_pseudonyms_are_not_comparable_but_the_rest_is(upstream, tmp_path):
+    capture = write_capture(tmp_path, reads(2))[0]
+    candidate = upstream(lambda seen: reply(USER | {"id": int(seen.target[1:])}))
+    report = mirror_json("replay", capture, "--candidate", candidate.url)
+    assert counts(report) == {"changed": 1, "skipped.not_comparable": 1}
+    assert [finding["place"] for finding in report["findings"]] == ["$.id"]
+    assert "--key-file" in report["notes"][0]
+    assert counts(mirror_json("replay", capture, "--candidate", candidate.url, "--baseline", candidate.url)) == {
+        "matched": 2
+    }
+
+
+def test_a_baseline_that_is_down_is_not_the_candidate_s_fault(replay, upstream):
+    with refusing_port() as port:
+        report = replay(reads(2), upstream(), "--baseline", f"http://127.0.0.1:{port}")
+    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.baseline_failed": 2})
+
+
+def test_the_budget_ends_a_run_against_a_hanging_candidate(replay, upstream, monkeypatch):
+    monkeypatch.setenv("MIRROR_CANDIDATE_TIMEOUT", "10m")
+    report = replay(reads(50), upstream(script=hang), "--budget", "3s")
+    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.budget": 50})
+    assert report["replay"]["stopped"] == "budget"
+
+
+def test_max_requests(replay, upstream):
+    report = replay(reads(5), upstream(reply(USER)), "--max-requests", "2")
+    assert (counts(report), report["replay"]["stopped"]) == ({"matched": 2, "skipped.not_selected": 3}, "limit")
+
+
+def test_ctrl_c_still_gives_the_report(upstream, tmp_path):
+    candidate = upstream(script=hang)
+    command = [*MIRROR, "replay", *write_capture(tmp_path, reads(1)), "--candidate", candidate.url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        eventually(lambda: candidate.requests)
+        process.send_signal(signal.SIGINT)
+        assert "stopped: interrupted" in process.communicate(timeout=20)[0]
+    assert process.returncode == 3
+
+
+def test_a_bad_record_neither_stops_the_replay_nor_sends_a_second_request(upstream, tmp_path):
+    candidate = upstream(reply(USER))
+    capture, *key = write_capture(tmp_path, [])
+    first, second, third, fourth = (record.line for record in reads(4))
+    second = second.replace(b"shop.test", rb"a\r\n\r\nDELETE / HTTP/1.1")
+    third = third.replace(b'"/2"', rb'"/ HTTP/1.1\r\n\r\nDELETE /"')
+    (capture / "a.jsonl").write_bytes(first + b"junk\n" + second + third + fourth + first[:30])
+    assert counts(mirror_json("replay", capture, *key, "--candidate", candidate.url)) == {
+        "matched": 2,
+        "skipped.unreadable": 3,
+    }
+    assert sorted(candidate.lines) == ["GET /0", "GET /3"]
+
+
+def test_it_connects_only_to_the_candidate(replay, upstream):
+    other = upstream()
+    record = captured(Request("GET", f"{other.url}/a", [("Host", other.url[7:])]), USER)
+    assert counts(replay([record], upstream(reply(b"", f"Location: {other.url}/", status=302)))) == {"changed": 1}
+    assert other.connections == 0
+
+
+def test_an_empty_capture_is_inconclusive(upstream, tmp_path):
+    assert mirror("replay", tmp_path, "--candidate", upstream().url).returncode == 3

@@ -1,0 +1,145 @@
+"""The real `mirror` command, in processes of its own."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+import psutil
+
+from tests.support.http import Peer
+
+MIRROR = [sys.executable, "-m", "mirror"]
+
+
+def mirror(*arguments, env=None, **options):
+    command = [*MIRROR, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, env=os.environ | (env or {}), **options)
+
+
+def mirror_json(*arguments, **options):
+    result = mirror(*arguments, "--format", "json", **options)
+    assert result.stdout, result.stderr
+    report = json.loads(result.stdout)
+    assert result.returncode == {"pass": 0, "fail": 1, "inconclusive": 3}[report["verdict"]]
+    assert 2 * report["counts"]["seen"] == sum(report["counts"].values())
+    return report
+
+
+def counts(report):
+    """The counts that are not zero, with reasons in place of `skipped` and `dropped`."""
+    judged = {name: report["counts"][name] for name in ("matched", "reworded", "changed", "failed")}
+    reasons = {f"{name}.{why}": count for name, reasons in report["reasons"].items() for why, count in reasons.items()}
+    return {name: count for name, count in (judged | reasons).items() if count}
+
+
+def eventually(condition, timeout=20):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def read_records(folder):
+    lines = (line for path in sorted(folder.glob("*.jsonl")) for line in path.read_bytes().split(b"\n")[:-1])
+    return sorted(map(json.loads, lines), key=lambda record: (record["time"], record["seq"]))
+
+
+class Sidecar:
+    """`primary` and `candidate` are URLs, or have one."""
+
+    def __init__(
+        self, folder, primary, candidate=None, *flags, config="", listen="127.0.0.1:0", capture=None, env=None
+    ):
+        self.folder = folder
+        self.capture = capture or folder / "capture"
+        self.log = folder / "log"
+        (folder / "mirror.toml").write_text(config)
+        command = [*MIRROR, "serve", "--listen", listen, "--dir", self.capture, "--config", "mirror.toml", *flags]
+        for flag, target in (("--primary", primary), ("--candidate", candidate)):
+            command += [flag, getattr(target, "url", target)] if target else []
+        with self.log.open("wb") as log:
+            environment = os.environ | {"TMPDIR": str(folder)} | (env or {})
+            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=environment)
+
+    def __enter__(self):
+        try:
+            eventually(
+                lambda: self.process.poll() is not None or (self.events("listening") and self.events("recording"))
+            )
+            assert self.process.poll() is None, self.log.read_text()
+        except BaseException:
+            self._kill()
+            raise
+        self.url = self.events("listening")[0]["address"]
+        self.expects_errors = False
+        return self
+
+    def __exit__(self, *_):
+        self._kill()
+        assert self.expects_errors or not self.events("internal_error"), self.log.read_text()
+
+    def events(self, name):
+        lines = self.log.read_text().split("\n")[:-1]
+        return [event for line in lines if line.startswith("{") and (event := json.loads(line))["event"] == name]
+
+    @property
+    def serving(self):
+        return psutil.Process(self.events("listening")[-1]["pid"])
+
+    @property
+    def worker(self):
+        return psutil.Process(self.events("recording")[-1]["pid"])
+
+    def connect(self, tls=None, source=None):
+        if self.url.startswith("unix:"):
+            sock = socket.socket(socket.AF_UNIX)
+            sock.connect(self.url.removeprefix("unix:"))
+            return Peer(sock)
+        url = urlsplit(self.url)
+        sock = socket.create_connection((url.hostname, url.port), 10, source and (source, 0))
+        return Peer(tls.wrap_socket(sock, server_hostname=url.hostname) if tls else sock)
+
+    def ask(self, data, **how):
+        with self.connect(**how) as client:
+            return client.ask(data)
+
+    def ask_all(self, requests):
+        """The statuses, over one connection."""
+        with self.connect() as client:
+            return [client.ask(data).status for data in requests]
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.terminate()
+        assert self.process.wait(40) == 0, self.log.read_text()
+
+    def records(self):
+        return read_records(self.capture)
+
+    def report(self):
+        self.stop()
+        return mirror_json("report", self.capture, "--config", self.folder / "mirror.toml")
+
+    def written(self):
+        """Every byte that the processes left: records, manifest, log, temporary files."""
+        self.stop()
+        return b"\n".join(
+            path.read_bytes() for path in self.folder.rglob("*") if path.is_file() and path.suffix != ".toml"
+        )
+
+    def _kill(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if self.process.poll() is None:
+                parent = psutil.Process(self.process.pid)
+                parent.suspend()
+                for child in parent.children():
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        child.kill()
+        self.process.kill()
+        self.process.wait()

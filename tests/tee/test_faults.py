@@ -1,0 +1,235 @@
+"""Whatever fails behind the proxy, clients are served, memory is bounded, the loss is counted, and it recovers.
+
+No test here takes the time. A fault lasts until the test ends it, so a client that waited for it would never return.
+"""
+
+import resource
+import shutil
+import signal
+import subprocess
+import threading
+
+import psutil
+import pytest
+
+from tests.support.http import reply, request
+from tests.support.sidecar import counts, eventually, mirror_json
+from tests.support.upstream import hang, refusing_port
+
+MB = 1 << 20
+BODY = {"text": "word " * 20_000}
+
+
+def serve_all(sidecar, count, line="GET /"):
+    assert sidecar.ask_all([request(line)] * count) == [200] * count
+
+
+def accounted(sidecar, count):
+    """Wait until the capture and its manifest account for this many requests."""
+    return eventually(
+        lambda: (report := mirror_json("report", sidecar.capture))["counts"]["seen"] >= count and report, 60
+    )
+
+
+def recovers(sidecar):
+    serve_all(sidecar, 1, "GET /again")
+    [record] = eventually(lambda: [each for each in sidecar.records() if each["request"]["target"] == "/again"], 60)
+    assert record["comparison"]["outcome"] == "equal"
+
+
+def test_a_candidate_that_is_down(serve, upstream):
+    with refusing_port() as port:
+        sidecar = serve(upstream(), f"http://127.0.0.1:{port}")
+        serve_all(sidecar, 50)
+        assert accounted(sidecar, 50)["findings"][0]["kind"] == "error"
+        upstream(address=("127.0.0.1", port))
+    recovers(sidecar)
+    assert counts(sidecar.report()) == {"failed": 50, "matched": 1}
+    assert len(sidecar.events("candidate_failed")) < 5
+
+
+def test_a_slow_candidate_does_not_stall_the_client_s_next_request(serve, upstream):
+    go_on = threading.Event()
+    sidecar = serve(upstream(), upstream(lambda _seen: go_on.wait(60) and reply()))
+    serve_all(sidecar, 20)
+    go_on.set()
+    assert counts(sidecar.report()) == {"matched": 20}
+
+
+def test_a_hanging_candidate_times_out(serve, upstream):
+    candidate = upstream(script=hang)
+    sidecar = serve(upstream(), candidate, config='candidate.timeout = "500ms"')
+    serve_all(sidecar, 10)
+    assert [(each["kind"], each["count"]) for each in accounted(sidecar, 10)["findings"]] == [("timeout", 10)]
+    candidate.script = None
+    recovers(sidecar)
+
+
+def test_a_hanging_candidate_takes_bounded_memory_and_descriptors_and_does_not_hold_up_the_exit(serve, upstream):
+    candidate = upstream(script=hang)
+    sidecar = serve(upstream(reply(BODY)), candidate, config='candidate.timeout = "5m"')
+    serve_all(sidecar, 2000)
+    accounted(sidecar, 1500)
+    assert candidate.connections == 64
+    assert sidecar.worker.memory_info().rss < 200 * MB
+    report = sidecar.report()
+    assert (report["verdict"], report["counts"]["seen"], report["lost"]) == ("inconclusive", 2000, 2000)
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "why"),
+    [
+        (reply(None, "Transfer-Encoding: chunked"), b"10000\r\n" + b"x" * 65536 + b"\r\n", "endless"),
+        (b"HTTP/1.1 200 OK\r\n", b"X-More: 1\r\n" * 1000, "bad_reply"),
+        (b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 100, "bad_reply"),
+    ],
+    ids=["body", "head", "interim"],
+)
+def test_a_candidate_that_sends_without_end(serve, upstream, start, piece, why):
+    def flood(peer, _head):
+        peer.send(start)
+        for _ in range(100_000):
+            peer.send(piece)
+
+    candidate = upstream(script=flood)
+    sidecar = serve(upstream(), candidate)
+    serve_all(sidecar, 20)
+    assert [(each["transition"], each["count"]) for each in accounted(sidecar, 20)["findings"]] == [(why, 20)]
+    assert sidecar.worker.memory_info().rss < 150 * MB
+    candidate.script = None
+    recovers(sidecar)
+
+
+def test_a_stopped_worker(serve, upstream):
+    sidecar = serve(upstream(reply(BODY)), upstream(reply(BODY)))
+    sidecar.worker.suspend()
+    serve_all(sidecar, 2000)
+    assert sidecar.serving.memory_info().rss < 100 * MB
+    assert counts(accounted(sidecar, 1500))["dropped.overload"] >= 1500
+    sidecar.worker.resume()
+    accounted(sidecar, 2000)
+    recovers(sidecar)
+    report = sidecar.report()
+    assert (report["verdict"], report["counts"]["seen"], report["counts"]["failed"]) == ("inconclusive", 2001, 0)
+
+
+def test_the_candidate_is_not_blamed_for_the_time_that_the_worker_was_stopped(serve, upstream):
+    go_on = threading.Event()
+    candidate = upstream(lambda _seen: go_on.wait(10) and reply())
+    sidecar = serve(upstream(), candidate, config='candidate.timeout = "1s"')
+    serve_all(sidecar, 1)
+    eventually(lambda: candidate.requests)
+    sidecar.worker.suspend()
+    threading.Event().wait(1.5)
+    go_on.set()
+    assert counts(sidecar.report()) == {"matched": 1}
+
+
+def test_a_killed_worker(serve, upstream):
+    sidecar = serve(upstream(reply(BODY)), upstream(reply(BODY)))
+    serve_all(sidecar, 5)
+    accounted(sidecar, 5)
+    worker = sidecar.worker
+    worker.suspend()
+    serve_all(sidecar, 40)
+    worker.kill()
+    serve_all(sidecar, 40)
+    recovers(sidecar)
+    result = counts(sidecar.report())
+    assert (result["matched"] + result["dropped.worker_lost"], len(result)) == (86, 2)
+    assert 30 <= result["dropped.worker_lost"] < 80
+
+
+@pytest.mark.slow
+def test_a_worker_that_stays_stopped_is_replaced(serve, upstream):
+    sidecar = serve(upstream(), upstream())
+    sidecar.worker.suspend()
+    serve_all(sidecar, 5)
+    eventually(lambda: len(sidecar.events("recording")) == 2, 60)
+    recovers(sidecar)
+    assert counts(sidecar.report()) == {"dropped.worker_lost": 5, "matched": 1}
+
+
+def test_a_killed_serving_process_is_replaced_behind_the_same_socket(serve, upstream):
+    sidecar = serve(upstream(), upstream())
+    serving = sidecar.serving
+    serving.kill()
+    eventually(lambda: not serving.is_running())
+    recovers(sidecar)
+
+
+def test_no_child_outlives_the_supervisor(serve, upstream):
+    sidecar = serve(upstream())
+    children = [sidecar.serving, sidecar.worker]
+    serve_all(sidecar, 3)
+    sidecar.process.kill()
+
+    def is_gone(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(lambda: all(map(is_gone, children)))
+    assert len(sidecar.records()) == 3
+
+
+def test_a_disk_that_takes_half_a_record(serve, upstream):
+    sidecar = serve(upstream(reply(BODY)), upstream(reply(BODY)))
+    limits = sidecar.worker.rlimit(resource.RLIMIT_FSIZE)
+    sidecar.worker.rlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    serve_all(sidecar, 20)
+    assert counts(accounted(sidecar, 20)) == {"dropped.disk": 20}
+    sidecar.worker.rlimit(resource.RLIMIT_FSIZE, limits)
+    recovers(sidecar)
+    assert counts(sidecar.report()) == {"dropped.disk": 20, "matched": 1}
+    assert len(list(sidecar.capture.glob("*.jsonl"))) == 1
+
+
+def test_a_full_disk(serve, upstream, tmp_path, cleanup):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small file system needs root")
+    cleanup.callback(subprocess.run, ["umount", "--lazy", tmp_path], check=True)
+    (tmp_path / "filler").write_bytes(b"x" * MB)
+    sidecar = serve(upstream(), upstream(), capture=tmp_path / "capture")
+    serve_all(sidecar, 1)
+    eventually(lambda: sidecar.events("records_dropped") and sidecar.events("manifest_not_written"))
+    (tmp_path / "filler").unlink()
+    recovers(sidecar)
+    assert counts(sidecar.report()) == {"dropped.disk": 1, "matched": 1}
+
+
+def test_a_capture_folder_that_is_removed_is_made_again(serve, upstream):
+    sidecar = serve(upstream(), upstream())
+    serve_all(sidecar, 1)
+    eventually(sidecar.records)
+    shutil.rmtree(sidecar.capture)
+    recovers(sidecar)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_every_process_finishes_what_is_in_flight_and_flushes(serve, upstream, number):
+    go_on = threading.Event()
+    primary = upstream(lambda seen: (seen.target == "/" or go_on.wait(10)) and reply())
+    sidecar = serve(primary, upstream())
+    with sidecar.connect() as idle, sidecar.connect() as busy:
+        idle.ask(request())
+        busy.send(request("GET /slow"))
+        eventually(lambda: len(primary.requests) == 2)
+        for process in (sidecar.worker, sidecar.serving, sidecar.process):
+            process.send_signal(number)
+        assert idle.is_closed()
+        go_on.set()
+        assert (busy.reply().get("connection"), busy.is_closed()) == ("close", True)
+    assert counts(sidecar.report()) == {"matched": 2}
+
+
+def test_the_drain_has_a_deadline(serve, upstream):
+    primary = upstream(script=hang)
+    sidecar = serve(primary, config='proxy.drain_timeout = "300ms"')
+    with sidecar.connect() as client:
+        client.send(request())
+        eventually(lambda: primary.requests)
+        sidecar.stop()
+    assert sidecar.records()[0]["error"] == "shutdown"

@@ -1,0 +1,170 @@
+"""Which requests the candidate gets, and in what form."""
+
+import gzip
+import threading
+import time
+
+from tests.support.http import chunked, reply, request
+from tests.support.sidecar import counts, eventually
+
+
+def test_only_reads_are_mirrored_by_default_and_writes_are_captured(serve, upstream):
+    primary, candidate = upstream(lambda seen: reply(None if seen.method == "HEAD" else b"ok")), upstream()
+    candidate.answer = primary.answer
+    sidecar = serve(primary, candidate)
+    sidecar.ask_all(request(f"{method} /") for method in ("GET", "HEAD", "OPTIONS", "POST", "PUT", "DELETE", "PURGE"))
+    assert counts(sidecar.report()) == {"matched": 3, "skipped.write": 4}
+    assert (sorted(candidate.lines), len(sidecar.records())) == (["GET /", "HEAD /", "OPTIONS /"], 7)
+
+
+def test_allowed_writes_arrive_once_and_in_order(serve, upstream):
+    candidate = upstream(lambda _seen: time.sleep(0.01) or reply())
+    sidecar = serve(upstream(), candidate, "--allow-writes", "POST /carts/{id}", "--allow-writes", "DELETE /carts/*")
+    allowed = [line for number in range(5) for line in (f"POST /carts/{number}", f"GET /carts/{number}")]
+    sidecar.ask_all(map(request, [*allowed, "POST /pay", "POST /carts/../pay", "DELETE /carts/1/items/2"]))
+    assert counts(sidecar.report()) == {"matched": 11, "skipped.write": 2}
+    assert candidate.lines == [*allowed, "DELETE /carts/1/items/2"]
+
+
+def test_a_write_is_not_retried_when_a_reused_connection_dies(serve, upstream):
+    candidate = upstream(script=lambda peer, head: head.method == "GET" and not peer.send(reply()))
+    sidecar = serve(upstream(), candidate, "--allow-writes", "*")
+    sidecar.ask_all([request(), request("DELETE /")])
+    assert (counts(sidecar.report()), candidate.lines) == ({"matched": 1, "failed": 1}, ["GET /", "DELETE /"])
+
+
+def test_overridden_declared_and_logout_requests_are_writes(serve, upstream):
+    candidate = upstream()
+    sidecar = serve(upstream(), candidate, config='candidate.writes = ["GET /unsubscribe"]')
+    writes = [request("GET /a", "X-HTTP-Method-Override: DELETE"), request("GET /a?_method=put")]
+    sidecar.ask_all([*writes, request("GET /unsubscribe?id=1"), request("GET /admin/logout/")])
+    assert (counts(sidecar.report()), candidate.connections) == ({"skipped.write": 4}, 0)
+
+
+def test_the_candidate_gets_what_the_primary_got_and_a_marker(serve, upstream):
+    primary, candidate = upstream(), upstream()
+    sidecar = serve(primary, candidate, "--allow-writes", "*")
+    form = "Content-Type: application/x-www-form-urlencoded"
+    sent = [
+        request("GET //caf\xc3\xa9?%zz", "Authorization: Bearer real", "x-a: caf\xe9", "X-A: 2", "X-Empty: "),
+        request("POST /form", form, body=b"a=1&b=%20+"),
+        request("POST /empty", body=b""),
+        request("GET /search", "Content-Encoding: gzip", body=gzip.compress(b"{}")),
+        request("PUT /chunks", "Transfer-Encoding: chunked") + chunked(b"a", b"b", trailers=b"X-T: 1\r\n"),
+        request("POST /large", body=b"x" * (1 << 20)),
+    ]
+    sidecar.ask_all(sent)
+    assert counts(sidecar.report()) == {"matched": len(sent)}
+    for seen in primary.requests:
+        seen.lines.append(b"X-Mirror: 1")
+    assert candidate.requests == primary.requests
+    assert candidate.requests[0].get("host") == "shop.test"
+
+
+def test_host_and_headers_are_set_per_target_and_never_for_the_primary(serve, upstream, tmp_path):
+    (tmp_path / "tenant").write_text("from-file\r\n")
+    primary, baseline = upstream(), upstream()
+    candidate = upstream(lambda seen: reply({"heard": seen.get("x-who")}))
+    config = f"""
+        [candidate]
+        host = "canary.test"
+        marker = false
+        headers = {{ X-Who = {{ env = "WHO" }}, X-Tenant = {{ file = '{tmp_path}/tenant' }}, X-Fixed = "text" }}
+        [baseline]
+        headers.X-Who = "base"
+    """
+    sidecar = serve(primary, candidate, "--baseline", baseline.url, config=config, env={"WHO": "from-environment"})
+    sidecar.ask(request("GET /", "x-who: client"))
+    assert b"from-environment" not in sidecar.written()
+    names = ("host", "x-who", "x-tenant", "x-fixed", "x-mirror")
+    assert [[", ".join(each.requests[0].all(name)) for name in names] for each in (primary, candidate, baseline)] == [
+        ["shop.test", "client", "", "", ""],
+        ["canary.test", "from-environment", "from-file", "text", ""],
+        ["shop.test", "base", "", "", "1"],
+    ]
+
+
+def test_a_marked_request_is_not_mirrored_and_the_primary_does_not_see_the_mark(serve, upstream):
+    primary, candidate = upstream(), upstream()
+    sidecar = serve(primary, candidate)
+    sidecar.ask_all([request("GET /", "x-mirror: 1", "X-Mirror: 2"), request("GET /", "X_Mirror: 1")])
+    assert (counts(sidecar.report()), candidate.connections) == ({"skipped.marked": 2}, 0)
+    assert not any(b"mirror" in line.lower() for seen in primary.requests for line in seen.lines)
+
+
+def test_a_sidecar_in_front_of_the_candidate_can_pass_the_mark_and_mirrors_no_copy(serve, upstream):
+    candidate, beyond = upstream(), upstream()
+    inner = serve(candidate, beyond, config="proxy.pass_marker = true")
+    outer = serve(upstream(), inner)
+    outer.ask(request())
+    assert (counts(outer.report()), counts(inner.report())) == ({"matched": 1}, {"skipped.marked": 1})
+    assert (candidate.requests[0].get("x-mirror"), beyond.connections) == ("1", 0)
+
+
+def test_routes_are_included_and_excluded(serve, upstream):
+    candidate = upstream()
+    config = 'candidate.include = ["/api/*"]\ncandidate.exclude = ["GET /api/heavy"]\ncapture.exclude = ["/api/health"]'
+    sidecar = serve(upstream(), candidate, config=config)
+    sidecar.ask_all(request(f"GET {path}") for path in ("/api/a/b", "/api/%68eavy/", "/other", "/api/health"))
+    assert (counts(sidecar.report()), candidate.lines) == ({"matched": 1, "skipped.excluded": 3}, ["GET /api/a/b"])
+    assert [record["request"]["target"] for record in sidecar.records()] == ["/api/a/b", "/api/%68eavy/", "/other"]
+
+
+def test_sampling_takes_whole_sessions(serve, upstream):
+    candidate = upstream()
+    sidecar = serve(upstream(), candidate, config='candidate.sample = "25%"')
+    users = [f"Cookie: _ga={{0}}; csrftoken={{0}}; sessionid=user-{number}" for number in range(60)]
+    users += [f"Authorization: Bearer user-{number}" for number in range(60, 120)]
+    sidecar.ask_all(request(f"GET /{at}", user.format(turn)) for turn in range(3) for at, user in enumerate(users))
+    report = sidecar.report()
+    assert {candidate.lines.count(line) for line in candidate.lines} == {3}
+    assert 45 < report["counts"]["matched"] < 135
+    assert report["counts"]["matched"] + counts(report)["skipped.sampled_out"] == 360
+
+
+def test_the_rate_is_capped(serve, upstream):
+    candidate = upstream()
+    sidecar = serve(upstream(), candidate, config="candidate.rate = 0.01")
+    sidecar.ask_all([request()] * 20)
+    assert (counts(sidecar.report()), len(candidate.requests)) == ({"matched": 1, "skipped.rate_cap": 19}, 1)
+
+
+def test_concurrency_is_capped_and_the_rest_wait_their_turn(serve, upstream):
+    go_on = threading.Event()
+    candidate = upstream(lambda _seen: go_on.wait(10) and reply())
+    sidecar = serve(upstream(), candidate, config="candidate.concurrency = 3")
+    sidecar.ask_all([request()] * 30)
+    eventually(lambda: len(candidate.requests) == 3)
+    time.sleep(0.2)
+    assert candidate.connections == 3
+    go_on.set()
+    assert counts(sidecar.report()) == {"matched": 30}
+
+
+def test_a_body_over_the_copy_limit_streams_through_and_is_skipped(serve, upstream):
+    large = b"x" * ((1 << 20) + 1)
+    answers = {"/length": reply(large), "/chunks": reply(None, "Transfer-Encoding: chunked") + chunked(large)}
+    primary, candidate = upstream(lambda seen: answers.get(seen.target, reply())), upstream(reply(large))
+    sidecar = serve(primary, candidate, "--allow-writes", "*")
+    assert [sidecar.ask(request(f"GET {path}")).body for path in answers] == [large, large]
+    sidecar.ask_all([request("POST /upload", body=large), request("GET /only-the-candidate")])
+    report = sidecar.report()
+    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.too_large": 4})
+    assert (primary.requests[2].body, candidate.lines) == (large, ["GET /only-the-candidate"])
+    first, second, upload, _ = sidecar.records()
+    omitted = {"omitted": "too_large", "bytes": len(large)}
+    assert first["response"]["body"] == second["response"]["body"] == upload["request"]["body"] == omitted
+
+
+def test_without_a_candidate_it_only_captures(serve, upstream):
+    sidecar = serve(upstream())
+    sidecar.ask(request())
+    report = sidecar.report()
+    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.no_candidate": 1})
+
+
+def test_thinned_records_stay_counted_and_differences_are_always_written(serve, upstream):
+    candidate = upstream(lambda seen: reply(status=500 if seen.target == "/bad" else 200))
+    sidecar = serve(upstream(), candidate, config="capture.sample = 0")
+    sidecar.ask_all([request(), request("GET /bad"), request()])
+    assert (counts(sidecar.report()), len(sidecar.records())) == ({"matched": 2, "changed": 1}, 1)
