@@ -16,6 +16,8 @@ _GRACE = 3.0  # seconds for the targets to answer what is left
 async def work(parent: Parent, settings: WorkerSettings) -> None:
     worker, links = Worker(settings, parent), list[Channel]()
     os.nice(_NICENESS)
+    with contextlib.suppress(AttributeError, OSError):  # Linux: waking up never pre-empts the serving process
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     def attach(_number: int, link: Channel) -> None:
         links[:] = [*(other for other in links if other.open), link]

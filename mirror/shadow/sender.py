@@ -28,7 +28,7 @@ class Sender:
     def send(
         self, request: Request, is_write: bool, took: float, on_end: Callable[[asyncio.Task[Answers]], None]
     ) -> None:
-        """Calls `on_end` once: its task is cancelled if `close` came first. Raises ValueError if the request cannot be sent."""
+        """Calls `on_end` once, with a cancelled task if `close` came first. Raises ValueError as `render` does."""
         rendered = [target.render(request) for target in self._targets]
 
         async def ask() -> Answers:
