@@ -4,17 +4,30 @@ The names exported here are public. The modules are not.
 """
 
 from redact.key import Key
-from redact.messages import Body, RedactedExchange, RedactedRequest, RedactedResponse, Replacement, Request, Response
+from redact.messages import (
+    Body,
+    RedactedExchange,
+    RedactedRequest,
+    RedactedResponse,
+    RedactedText,
+    Replacement,
+    Request,
+    Response,
+)
+from redact.policy import Policy, Rule
 from redact.redactor import Redactor
 
 __all__ = [
     "Body",
     "Key",
+    "Policy",
     "RedactedExchange",
     "RedactedRequest",
     "RedactedResponse",
+    "RedactedText",
     "Redactor",
     "Replacement",
     "Request",
     "Response",
+    "Rule",
 ]

@@ -1,6 +1,7 @@
 """What tells a real number from a row of digits."""
 
 import re
+from collections.abc import Callable, Iterable
 
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 # Each brand's leading digits and lengths. Luhn alone passes one in ten millisecond timestamps.
@@ -25,3 +26,32 @@ def luhn(digits: str) -> int:
 
 def is_card(digits: str) -> bool:
     return bool(_BRANDS.fullmatch(digits)) and luhn(digits) == 0
+
+
+def iban_remainder(compact: str) -> int:
+    """1 where the check digits are right. `compact` has only ASCII letters and digits."""
+    return int("".join([str(int(char, 36)) for char in compact[4:] + compact[:4]])) % 97
+
+
+def _weighted(digits: str, weights: Iterable[int]) -> int:
+    return sum(int(digit) * weight for digit, weight in zip(digits, weights, strict=False))
+
+
+def _is_cpf(text: str) -> bool:
+    return all(_weighted(text, range(size + 1, 1, -1)) * 10 % 11 % 10 == int(text[size]) for size in (9, 10))
+
+
+# The shapes and checks of national ids and routing numbers, over letters and digits alone.
+_ID_CHECKS: tuple[tuple[re.Pattern[str], Callable[[str], bool]], ...] = (
+    (re.compile(r"\d{11}"), _is_cpf),
+    (re.compile(r"\d{8}[A-Z]"), lambda text: "TRWAGMYFPDXBNJZSQVHLCKE"[int(text[:8]) % 23] == text[8]),  # Spain
+    (re.compile(r"(?:0\d|1[0-2]|2[1-9]|3[0-2])\d{7}"), lambda text: _weighted(text, (3, 7, 1) * 3) % 10 == 0),  # ABA
+    (re.compile(r"\d{9}"), lambda text: _weighted(text, (9, 8, 7, 6, 5, 4, 3, 2, -1)) % 11 == 0),  # Netherlands
+    (re.compile(r"\d{9,10}"), lambda text: luhn(text) == 0),  # Canada, Sweden
+    (re.compile(r"(?!000|666|9)\d{3}(?!00)\d\d(?!0000)\d{4}"), bool),  # United States
+)
+
+
+def id_checks(compact: str) -> list[bool]:
+    """Which of the known checks an id passes."""
+    return [bool(shape.fullmatch(compact)) and check(compact) for shape, check in _ID_CHECKS]

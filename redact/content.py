@@ -21,6 +21,7 @@ _MAX_MEMBERS = 1000  # of a gzip or zstd stream
 
 _CHARSET = re.compile(r"""(?i);\s*charset\s*=\s*["']?([\w.:-]{1,40})""")
 _DECLARED = re.compile(rb"""(?i)<\?xml[^>]*?encoding=["']([\w.:-]{1,40})|<meta[^>]*?charset=["']?([\w.:-]{1,40})""")
+_CONTROL = re.compile("[\0-\x06\x0e-\x19]")  # as in protocol buffers, which are often valid UTF-8
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -73,7 +74,7 @@ def decode(data: bytes, content_type: str) -> tuple[str, str]:
         text = data.decode(charset)
     except (UnicodeError, LookupError):
         raise Unreadable("binary" if b"\0" in data or "charset" not in content_type else "broken_charset") from None
-    if "\0" in text:
+    if _CONTROL.search(text, 0, 1024) or "\0" in text:
         raise Unreadable("binary")
     return text, charset
 

@@ -1,35 +1,84 @@
 """A value found once in an exchange is removed wherever else it stands there, if it is unambiguous."""
 
+import re
 from collections.abc import Iterator
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from redact.edits import encodable
+from redact.kinds import KINDS, Kind
+from redact.names import vocabulary, words
+from redact.pseudonyms.drawing import only_digits
+from redact.pseudonyms.people import WORD
+from redact.pseudonyms.tokens import split_basic
 
-_FEW = 16  # values, for which plain searches cost less than building an automaton
-_MIN_LENGTH = 6
-_ANYWHERE = 16  # a value this long is one even in the middle of a word
+Found = dict[str, tuple[Kind, str]]  # each value's kind and action
+
+_FEW = 24  # values, for which plain searches cost less than building an automaton
+_ANYWHERE = 16  # characters: a value this long is one even in the middle of a word
+_WHOLE_VALUE = 6  # characters: a shorter name, such as Brown, is more likely a colour where it stands alone
 _MAX_LENGTH = 8192
+_IN_ADDRESS = re.compile(r"[\w.+-]{0,64}@")
 
 
-def is_unambiguous(value: str) -> bool:
-    return _MIN_LENGTH <= len(value) <= _MAX_LENGTH
+def note(found: Found, value: str, kind: Kind, action: str) -> None:
+    """Add the value, and the other forms in which it may recur."""
+    if not kind.echo <= len(value) <= _MAX_LENGTH or not kind.echo:
+        return
+    entry = (kind, action)
+    if kind.name == "name":
+        for part in (value,) if value.isalpha() else (value, *WORD.findall(value)):
+            if len(part) >= _WHOLE_VALUE:
+                found[part] = found[part.lower()] = found[part.upper()] = entry
+            elif len(part) >= kind.echo and not part.islower():
+                found[part] = entry
+        return
+    if value.isalpha() and value.islower() and vocabulary().kinds(words(value), frozenset(), frozenset()):
+        return  # the password `password` is not in `grant_type=password`
+    found[value] = entry
+    if kind.name in ("card", "bank", "national_id", "phone") and len(plain := only_digits(value)) > kind.echo:
+        found[plain] = entry
+    elif kind is KINDS["basic"]:
+        user, password = split_basic(value)
+        note(found, user, KINDS["username" if password else "secret"], action)
+        note(found, password, KINDS["password"], action)
+    elif kind.name == "secret" and value.endswith("="):
+        found[value.rstrip("=")] = entry
 
 
-def may_recur(found: dict[str, str], texts: list[str]) -> bool:
+def may_recur(found: Found, texts: list[str]) -> bool:
     if len(found) > _FEW:
         return True
     everything = "\0".join(texts)
-    return any(value in everything for value in found)
+    return any(map(everything.__contains__, found))
+
+
+def spared_spans(spared: Found, text: str) -> Iterator[tuple[int, int]]:
+    """The words of a text that are pseudonyms already."""
+    return (
+        (word.span() for word in WORD.finditer(text) if word[0] in spared and not _IN_ADDRESS.match(text, word.end()))
+        if spared
+        else iter(())
+    )
 
 
 class Echo:
-    def __init__(self, found: dict[str, str]) -> None:
-        self._found = list(found.items())
+    def __init__(self, found: Found) -> None:
+        self._entries = list(found.values())
         values = [encodable(value) for value in found]
         self._automaton = AhoCorasick(values, MatchKind.LeftmostLongest, False, Implementation.ContiguousNFA)
 
-    def find(self, text: str) -> Iterator[tuple[int, int, str]]:
+    def find(self, text: str, is_name: bool) -> Iterator[tuple[int, int, Kind, str]]:
+        """`is_name` says that the text names a field, where a plain word is the field's own."""
         for index, start, end in self._automaton.find_matches_as_indexes(encodable(text)):
-            if end - start >= _ANYWHERE or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
-                yield start, end, self._found[index][1]
+            kind, action = self._entries[index]
+            value = text[start:end]
+            if len(value) < _ANYWHERE and (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+                continue
+            if value.isalpha():
+                is_whole = len(value) == len(text)
+                if kind.name == "name" and is_whole and (len(value) < _WHOLE_VALUE or not value.istitle()):
+                    continue
+                if is_name and value.islower() and not (is_whole and kind.name == "username"):
+                    continue
+            yield start, end, kind, action

@@ -11,11 +11,12 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def apply(text: str, edits: Sequence[Edit]) -> str:
+    """Of two edits that overlap, the outer one wins."""
     if not edits:
         return text
     pieces: list[str] = []
     at = 0
-    for start, end, new in sorted(edits):
+    for start, end, new in sorted(edits, key=lambda edit: (edit[0], -edit[1])) if len(edits) > 1 else edits:
         if end > at or start == at:
             pieces += text[at:start], new
             at = end
@@ -34,9 +35,15 @@ class Codec:
     escapes: re.Pattern[str]
     unescape: Callable[[re.Match[str]], str]
     escape: Callable[[str, str], str]  # the new text, and the raw text whose style it follows
+    marks: str = ""  # every escape has one of these characters
+    quotes: int = 0  # characters on each side that go with a dropped value
+    dropped: str = ""
 
     def decode(self, raw: str) -> str:
-        return self.escapes.sub(self.unescape, raw)
+        for mark in self.marks:
+            if mark in raw:
+                return self.escapes.sub(self.unescape, raw)
+        return raw
 
     def lift(self, edits: Sequence[Edit], raw: str, offset: int) -> list[Edit]:
         """Edits to the decoded text as edits to the document that has `raw` at `offset`."""

@@ -60,7 +60,13 @@ class Replacement(Struct, frozen=True, order=True):
     place: str  # with its side: `response.$.user.email`
     kind: str
     how: str  # `pseudonym`, `constant` or `drop`
-    rule: str  # `name`, `pattern`, `echo`, ...
+    rule: str  # what fired: `name email`, `pattern card`, `echo`, ...
+
+
+@dataclass(frozen=True, slots=True)
+class RedactedText:
+    text: str
+    replacements: list[Replacement]
 
 
 @dataclass(slots=True)

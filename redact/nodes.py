@@ -1,62 +1,191 @@
 """What is known about a place before its value is seen. Decisions are remembered, as names recur."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from redact.edits import encodable
-from redact.names import Vocabulary, words
-from redact.places import Steps, format_steps
+from redact.kinds import KINDS, Kind
+from redact.names import Topics, tails, vocabulary, words
+from redact.places import TEXT, Place, Steps, format_steps
+from redact.policy import Rule, name_key
 
-_MAX_NODES = 20_000  # remembered; then all are forgotten, and learned again
+_MAX_REMEMBERED = 20_000  # nodes and names; then all are forgotten, and learned again
 _MAX_NAME = 200  # characters of a remembered name
+_MAX_LABEL = 120  # characters; SAML names its claims by URL
+_MAX_PAIR = 12  # members of an object that may be a name and its value
 _PATH_IN_NAME = re.compile(r"[\[\].:$/]+")
+_NO_TOPICS: Topics = frozenset()
+# `{"name": "password", "value": …}`: one member says what another holds.
+_LABELS = (
+    "name",
+    "key",
+    "field",
+    "fieldname",
+    "param",
+    "parameter",
+    "property",
+    "attribute",
+    "label",
+    "path",
+    "type",
+    "id",
+)
+_LABELLED = frozenset({"value", "values", "val", "text", "content", "answer", "input", ""})
+# Without these a request cannot be replayed, so an allow-list has them already.
+_PROTOCOL = re.compile(
+    r"host|accept(?:-\w+)?|content-(?:type|length|encoding)|transfer-encoding|expect|connection|upgrade|date"
+)
+_EVERYTHING = Rule(places=["body"])
+
+Candidates = tuple[tuple[Kind, str], ...]  # each with the rule that suggests it
 
 
 class Outline:
-    """All places seen so far."""
+    """All places seen so far, under one set of the user's rules."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(
+        self, names: Sequence[tuple[frozenset[str], Rule]], places: Sequence[tuple[Place, Rule]], allow_list: bool
+    ) -> None:
+        self.names, self.places, self.allow_list = names, places, allow_list
         self.size = 0
-        self._roots: dict[tuple[str, str], Node] = {}
+        self._roots: dict[tuple[str, str, Topics], Node] = {}
 
-    def root(self, side: str, name: str) -> "Node":
-        if self.size > _MAX_NODES:
+    def root(self, side: str, name: str, topics: Topics) -> "Node":
+        if self.size > _MAX_REMEMBERED:
             self._roots, self.size = {}, 0
-        node = self._roots.get((side, name))
+        node = self._roots.get((side, name, topics))
         if node is None:
-            node = self._roots[side, name] = Node(self, side, (name,), None, frozenset())
+            node = self._roots[side, name, topics] = Node(self, side, (name,), None, (), topics)
         return node
+
+    def has_room(self, size: int) -> bool:
+        self.size += size
+        return self.size <= _MAX_REMEMBERED
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """The places of one object's members."""
+
+    nodes: tuple["Node", ...]
+    labels: tuple[int, ...]  # the members that may say what the `labelled` ones hold
+    labelled: tuple[int, ...]
+    topics: Topics
+    names: str  # all of them, to search for echoes
 
 
 class Node:
-    __slots__ = ("_children", "_outline", "kind", "side", "steps", "topics")
-
-    def __init__(self, outline: Outline, side: str, steps: Steps, kind: str | None, topics: frozenset[str]) -> None:
-        self._outline = outline
-        self._children: dict[str | None, Node] = {}
-        self.side, self.steps, self.kind, self.topics = side, steps, kind, topics
+    def __init__(
+        self, outline: Outline, side: str, steps: Steps, parent: "Node | None", kinds: Candidates, topics: Topics
+    ) -> None:
+        self.outline, self.side, self.steps = outline, side, steps
+        self.kinds, self.topics = kinds, topics
+        self.groups: dict[tuple[str, ...], Group] = {}  # by raw names, which hold nothing sensitive
+        self._children: dict[tuple[str | None, Topics], Node] = {}
+        self._labelled: dict[tuple[str, Topics], Node] = {}
+        self.rule, self.why = self._own_rule(parent)
 
     @property
-    def place(self) -> str:
-        return encodable(f"{self.side}.{format_steps(self.steps)}")
+    def is_kept(self) -> bool:
+        return self.rule is not None and self.rule.action == "keep"
 
-    def child(self, name: str | None) -> "Node":
-        """The place of a member, or with None of an array's elements."""
-        node = self._children.get(name)
+    @cached_property
+    def place(self) -> str:
+        return encodable((f"{self.side}." if self.side else "") + format_steps(self.steps))
+
+    @cached_property
+    def is_identifier(self) -> bool:
+        name = next(step for step in reversed(self.steps) if step is not None)
+        return self.steps[0] == "path" or vocabulary().is_identifier(words(name))
+
+    @cached_property
+    def inside(self) -> "Node":
+        """The same place, for a document within its value: the value's name no longer says what anything is."""
+        return self._variant((), self.topics) if self.kinds else self
+
+    def child(self, name: str | None, signs: Topics = _NO_TOPICS) -> "Node":
+        """The place of a member, or with None of an array's elements. `signs` is what its siblings suggest."""
+        node = self._children.get((name, signs))
         if node is None:
-            node = Node(self._outline, self.side, (*self.steps, name), *self._classify(name))
-            if len(name or "") <= _MAX_NAME and self._outline.size <= _MAX_NODES:
-                self._children[name] = node
-                self._outline.size += 1
+            steps = self.steps if name == TEXT else (*self.steps, name)
+            node = Node(self.outline, self.side, steps, self, *self._classify(name, signs))
+            if len(name or "") <= _MAX_NAME and self.outline.has_room(1):
+                self._children[name, signs] = node
         return node
 
-    def _classify(self, name: str | None) -> tuple[str | None, frozenset[str]]:
-        vocabulary, kind, topics = self._outline.vocabulary, self.kind, self.topics
+    def labelled(self, label: str, topics: Topics = _NO_TOPICS) -> "Node":
+        """The same place, where something beside the value names it."""
+        if not label or len(label) > _MAX_LABEL:
+            return self
+        node = self._labelled.get((label, topics))
+        if node is None:
+            kinds, own_topics = self._variant((), topics)._classify(label, _NO_TOPICS)
+            node = self._variant(kinds + self.kinds, own_topics | self.topics)
+            node.rule, node.why = (not self.is_kept and self._rule_by_name(label)) or (self.rule, self.why)
+            if self.outline.has_room(1):
+                self._labelled[label, topics] = node
+        return node
+
+    def group(self, names: Sequence[str]) -> Group:
+        split = [words(_PATH_IN_NAME.split(name.rstrip("]"))[-1]) if name != TEXT else [""] for name in names]
+        signs = vocabulary().signs(split) - ({"person"} if "thing" in self.topics else set())
+        joined = ["".join(name) for name in split]
+        labels = tuple(joined.index(label) for label in _LABELS if label in joined)
+        labelled = tuple(at for at, name in enumerate(split) if name and name[-1] in _LABELLED)
+        if not (labels and labelled and len(names) <= _MAX_PAIR):
+            labels = labelled = ()
+        is_bare_pair = labels and len(names) == 2  # whose `name` is nobody's
+        nodes = [self.child(name, signs) for name in names]
+        nodes = [node.inside if is_bare_pair and at in labels else node for at, node in enumerate(nodes)]
+        return Group(tuple(nodes), labels, labelled, self.topics, "\0".join(names))
+
+    def _variant(self, kinds: Candidates, topics: Topics) -> "Node":
+        node = Node(self.outline, self.side, self.steps, self, kinds, topics)
+        node.rule, node.why = self.rule, self.why
+        return node
+
+    def _classify(self, name: str | None, signs: Topics) -> tuple[Candidates, Topics]:
         if self.steps == ("cookie",):
-            return "secret", topics
-        for part in _PATH_IN_NAME.split(name or ""):  # `card[number]` is two names
-            if not vocabulary.is_filler(own := words(part)):
-                kind, topics = vocabulary.kind(own, topics), vocabulary.topics(own)
-        if kind is None and self.steps == ("header",) and (name or "").endswith("-key"):
-            kind = None if name in ("idempotency-key", "x-idempotency-key", "sec-websocket-key") else "secret"
-        return kind, topics
+            return ((KINDS["secret"], "cookie"),), _NO_TOPICS
+        if name is None or name == TEXT:
+            return self.kinds, self.topics
+        if self.steps[0] == "html" and name.startswith("<"):  # an element's name says nothing
+            return (), _NO_TOPICS
+        known, kinds, topics = vocabulary(), self.kinds, self.topics | signs
+        position = frozenset({self.side or "request", str(self.steps[0])})
+        for part in _PATH_IN_NAME.split(name[-_MAX_NAME:]):  # `card[number]` is two names
+            own = words(part)
+            if known.is_wrapper(own):
+                kinds = ()
+            elif not known.is_filler(own):
+                kinds = tuple((KINDS[kind], rule) for kind, rule in known.kinds(own, topics, position).items())
+                topics = known.topics(own)
+        return kinds, topics if kinds != self.kinds or topics != self.topics | signs else self.topics
+
+    def _own_rule(self, parent: "Node | None") -> tuple[Rule | None, str]:
+        """The rule that starts nearest to this place. Of two that start here, the one that keeps."""
+        starting = [
+            (rule, f"place {place.text}")
+            for place, rule in self.outline.places
+            if (not self.side or place.side in (None, self.side))
+            and place.covers(self.steps)
+            and not (parent and place.covers(parent.steps))
+        ]
+        if parent and self.steps != parent.steps and (named := self._rule_by_name(self.steps[-1] or "")):
+            starting.append(named)
+        if starting:
+            return min(starting, key=lambda found: found[0].action != "keep")
+        if parent and not (
+            parent.rule is _EVERYTHING and self.steps[0] == "header" and _PROTOCOL.fullmatch(self.steps[-1] or "")
+        ):
+            return parent.rule, parent.why
+        return (_EVERYTHING, "allow-list") if self.outline.allow_list and not parent else (None, "")
+
+    def _rule_by_name(self, name: str) -> tuple[Rule, str] | None:
+        if not self.outline.names:
+            return None
+        own = {*tails(words(name)), name_key(name)}
+        found = [(rule, f"name {min(own & names)}") for names, rule in self.outline.names if own & names]
+        return min(found, key=lambda each: each[0].action != "keep", default=None)

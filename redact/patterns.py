@@ -1,55 +1,83 @@
 """Finds values by what they look like, in linear time."""
 
-import ipaddress
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import re2
 
-from redact.checksums import is_card
+from redact import rules
+from redact.checks import CHECKS
 from redact.edits import encodable
 
-_NOT_DIGIT = re.compile(r"\D")
+_LAYOUT = re.compile(r"\\([ #])|(\\.)|\s+")
 
 
-def _is_card(text: str, start: int, end: int) -> bool:
-    in_fraction = text[start - 1 : start] == "." and text[start - 2 : start - 1].isdigit()
-    return not in_fraction and is_card(_NOT_DIGIT.sub("", text[start:end]))
+def _options() -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = 32 << 20
+    return options
 
 
-def _is_ip(text: str, start: int, end: int) -> bool:
-    if text[start - 1 : start] in ("/", ".") and text[start - 2 : start - 1].isalnum():  # `Chrome/120.0.0.0`
-        return False
-    try:
-        address = ipaddress.ip_address(text[start:end])
-    except ValueError:
-        return False
-    return not (address.is_loopback or address.is_unspecified)
+@dataclass(frozen=True)
+class Pattern:
+    name: str
+    regex: str
+    kind: str = ""
+    format: str = ""
+    check: str = ""
+    weak: bool = False
+    is_early: bool = False
+    action: str = ""
 
+    @cached_property
+    def compiled(self) -> Any:
+        """Raises ValueError, which says what is wrong with the pattern."""
+        try:
+            return re2.compile(self.regex, _options())
+        except re2.error as error:
+            problem = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+            raise ValueError(f"{self.regex!r} is not an RE2 pattern ({problem}); RE2 has no look-around") from None
 
-_CHECKS: dict[str, Callable[[str, int, int], bool]] = {"card": _is_card, "ip": _is_ip}
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        check = CHECKS.get(self.check)
+        for match in self.compiled.finditer(text.encode() if text.isascii() else encodable(text)):
+            start, end = match.span(match.lastindex or 0)
+            if check:
+                end = check(text, start, end)
+            if start < end:
+                yield start, end
 
 
 class Patterns:
-    def __init__(self, rules: Sequence[Mapping[str, Any]]) -> None:
-        options = re2.Options()
-        options.log_errors = False
-        options.max_mem = 32 << 20
-        self._set = re2.Set.SearchSet(options)
-        self._rules = []
-        for rule in rules:
-            self._set.Add(rule["regex"])
-            check = _CHECKS[rule["check"]] if "check" in rule else None
-            self._rules.append((rule["kind"], re2.compile(rule["regex"], options), check))
+    """One pass over a text says which patterns are in it at all."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        self._set = re2.Set.SearchSet(_options())
+        for pattern in patterns:
+            self._set.Add(pattern.regex)
+        self._set.Add(r"\A")  # always matches, so that no match at all shows a search that failed
         self._set.Compile()
 
-    def find(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """Start, end and kind of each match, rule by rule. Matches of different rules may overlap."""
-        subject = text.encode() if text.isascii() else encodable(text)  # offsets into bytes cost less
-        for index in sorted(self._set.Match(subject) or ()):
-            kind, regex, check = self._rules[index]
-            for match in regex.finditer(subject):
-                start, end = match.span(match.lastindex or 0)
-                if start < end and (check is None or check(text, start, end)):
-                    yield start, end, kind
+    def present(self, text: str) -> list[Pattern]:
+        hits = self._set.Match(text.encode("utf-8", "replace"))
+        if hits is None:
+            return list(self._patterns)
+        return [self._patterns[index] for index in sorted(hits)[:-1]] if len(hits) > 1 else []
+
+
+def _compact(regex: str) -> str:
+    """RE2 has no `(?x)`, which lets a long pattern be laid out."""
+    flags = re.match(r"\(\?x(i?)\)", regex)
+    if flags is None:
+        return regex
+    return ("(?i)" if flags[1] else "") + _LAYOUT.sub(lambda match: match[1] or match[2] or "", regex[flags.end() :])
+
+
+@cache
+def default_patterns() -> tuple[Pattern, ...]:
+    return tuple(Pattern(**rule | {"regex": _compact(rule["regex"])}) for rule in rules.read("patterns")["patterns"])

@@ -9,13 +9,18 @@ from redact.routes import Route
 # A root (`$`, `header`, ...), then names. None is an array's element, and ANY is any name.
 Steps = tuple[str | None, ...]
 ANY = "*"
+TEXT = "#text"  # names an element's own text, which has the element's place
 _DESCEND = "\0"  # JSONPath's `..`
 
+BODY_ROOTS = ("body", "$", "form", "csv", "xml", "html")
 _NAMED_ROOTS = ("header", "cookie", "query", "form", "csv")
 _ROUTE = re.compile(r"((?:(?:[A-Za-z_-]+|\*)\s+)?(?:/\S*|\*))\s+(?=\S)")
 _PLAIN_NAME = re.compile(r"[^\W\d][\w-]*")
+_XML_NAME = re.compile(r"@?[\w.-]+")
 _JSON_STEP = re.compile(r"""(\.\.(?=\[)|\.(?=\.))|\.([^.\[\]\s]+)|\[(\*|\d+)\]|\[(['"])((?:\\.|(?!\4)[^\\])*)\4\]""")
-_EXAMPLES = "status, body, header.etag, cookie.sid, query.page, form.email, path[2] or $.items[*].price"
+# An HTML element's step is `<` and a selector for it: `<input#id.class[name=x]`.
+_SELECTOR_PART = re.compile(r"[#.]?[\w-]+|\*|\[[\w-]+=(?:[^\[\]]|\[[^\[\]]*\])*\]")
+_EXAMPLES = "body, header.etag, cookie.sid, query.page, form.email, path[2], $.items[*].price, xml:/a/b or html:#id"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +48,7 @@ class Place:
 
     def covers(self, steps: Sequence[str | None]) -> bool:
         if self.steps == ("body",):
-            return steps[0] in ("body", "$", "form", "csv", "xml", "html")
+            return steps[0] in BODY_ROOTS
         reached = {0}  # how many of `steps` the pattern so far can have used
         for wanted in self.steps:
             if wanted == _DESCEND:
@@ -56,6 +61,8 @@ class Place:
 
 
 def _fits(wanted: str | None, step: str | None) -> bool:
+    if wanted and step and wanted[0] == step[0] == "<":
+        return set(_SELECTOR_PART.findall(wanted)) - {ANY} <= set(_SELECTOR_PART.findall(step))
     return wanted in (step, ANY) or wanted is None  # `[*]` and `.*` both mean any child
 
 
@@ -69,6 +76,11 @@ def parse_steps(text: str) -> Steps:
         return "path", match[1]
     if text.startswith("$"):
         return _json_steps(text)
+    if re.fullmatch(r"xml:(?:/|(?://?@?[^\s/\[\]()@]+)+)", text):
+        parts = re.findall(r"(//?)(@?)(?:[^/:]+:)?([^/]+)", text[4:])
+        return "xml", *(step for slash, at, name in parts for step in ([_DESCEND] * (slash == "//") + [at + name]))
+    if text.startswith("html:"):
+        return _html_steps(text)
     raise ValueError(f"{text!r} is not a place; write it like {_EXAMPLES}")
 
 
@@ -87,11 +99,28 @@ def _json_steps(text: str) -> Steps:
     return tuple(steps)
 
 
+def _html_steps(text: str) -> Steps:
+    steps: list[str | None] = ["html"]
+    is_child = False
+    for part in re.findall(r">|(?:\[[^\]]*\]|[^\s>\[])+", re.sub("[\"']", "", text[5:])):
+        if (part != ">" and _SELECTOR_PART.sub("", part)) or re.search(r"\[(?!(?:name|type)=)[\w-]+=", part):
+            raise ValueError(f"{text!r} is not understood: use tag, #id, .class, [name=x], [type=x], blanks and >")
+        if part != ">":
+            steps += [f"<{part}"] if is_child else [_DESCEND, f"<{part}"]
+        is_child = part == ">"
+    return tuple(steps)
+
+
 def format_steps(steps: Sequence[str | None]) -> str:
-    """The text that `parse_steps` reads. Only JSON has places inside a value."""
+    """The text that `parse_steps` reads. Only JSON and XML have places inside a value."""
     root = steps[0]
     if root == "$":
         return "$" + "".join(map(_format_json_step, steps[1:]))
+    if root == "xml":
+        return "xml:/" + "/".join(step if _XML_NAME.fullmatch(step) else ANY for step in steps[1:] if step is not None)
+    if root == "html":  # ids and classes stay out: they are the page's own text, and may name a person
+        element = next((step for step in reversed(steps) if step and step[0] == "<"), "")
+        return "html:" + next(iter(_SELECTOR_PART.findall(element)), ANY)
     if root == "path":
         return f"path[{steps[1] if len(steps) > 1 else ANY}]"
     if root in _NAMED_ROOTS:

@@ -1,51 +1,124 @@
 """The library's front door."""
 
 import hashlib
-import tomllib
-from collections.abc import Iterable, Sequence
-from importlib import resources
+import json
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import Any, TypeVar
 
-from redact.echo import Echo, is_unambiguous, may_recur
+from redact import echo, rules
+from redact.content import Unreadable, media_type
+from redact.echo import Echo, Found
+from redact.edits import apply
 from redact.key import Key
-from redact.messages import RedactedExchange, Request, Response
-from redact.names import Vocabulary
-from redact.nodes import Outline
+from redact.kinds import KINDS
+from redact.messages import Body, Headers, RedactedExchange, RedactedText, Request, Response
 from redact.parts import Parts
-from redact.patterns import Patterns
+from redact.policy import Policy
+from redact.routes import segments
+from redact.rulebook import Rulebooks, path_topics
 from redact.scan import Scan
 
-SCHEME = 1  # of pseudonyms: a value's pseudonym changes only with this number
+T = TypeVar("T")
+
+# structlog's own bookkeeping, which its formatter removes, and never prints.
+_PROCESSOR_META = ("_record", "_from_structlog")
 
 
 class Redactor:
-    """Build one and keep it: it remembers its decisions per name. Use it from one thread at a time."""
+    """Build one and keep it: it remembers its decisions per name. It does no I/O, and threads may share it."""
 
-    def __init__(self, key: Key) -> None:
-        source = resources.files("redact").joinpath("rules.toml").read_text("utf-8")
-        rules = tomllib.loads(source)
+    def __init__(self, key: Key, policy: Policy | None = None) -> None:
+        policy = policy or Policy()
         self.key = key
-        self.policy_id = hashlib.sha256(repr(rules).encode()).hexdigest()[:16]
-        self._outline = Outline(Vocabulary(rules))
-        self._patterns = Patterns(rules["patterns"])
+        self.policy_id = hashlib.sha256(f"{rules.fingerprint()}{policy!r}".encode()).hexdigest()[:16]
+        self._books = Rulebooks(policy)
+
+    def value(self, value: str, name: str = "") -> str:
+        """One value, as if it stood in a field of this name."""
+
+        def redact(parts: Parts) -> str:
+            node = parts.scan.book.root("", "$").child(name)
+            return apply(value, parts.scan.value(value, node, node.kinds))
+
+        return self._run(redact)[0]
+
+    def headers(self, headers: Headers) -> list[tuple[str, str]]:
+        """Names and values are bytes read as Latin-1."""
+        return self._run(lambda parts: parts.headers(headers, ""))[0]
+
+    def url(self, url: str) -> str:
+        """An absolute URL, or a path with its query."""
+        return self._run(lambda parts: parts.url(url), "GET", url)[0]
+
+    def body(self, body: bytes, content_type: str = "", content_encoding: str = "") -> Body | None:
+        """None for an empty body. One that cannot be redacted comes back `omitted`."""
+        return self._run(lambda parts: parts.bodies("").redact(body, content_type, content_encoding))[0][0]
+
+    def text(self, text: str, content_type: str = "", method: str = "", target: str = "") -> RedactedText:
+        """A decoded document in any format, as if it were a body on that route.
+
+        Raises ValueError, with the reason, where `body` would omit it.
+        """
+        try:
+            edits, scan = self._run(lambda parts: parts.bodies("").text(text, media_type(content_type)), method, target)
+        except Unreadable as reason:
+            raise ValueError(str(reason)) from None
+        return RedactedText(apply(text, edits), scan.replacements)
 
     def exchange(
         self,
         request: Request,
         response: Response | None = None,
         others: Sequence[Response] = (),
+        *,
         secrets: Iterable[str] = (),
+        request_is_redacted: bool = False,
     ) -> RedactedExchange:
         """Redact a request and its replies together, so that a value found in one is removed from all.
 
         `others` are other versions' replies to the same request. `secrets` are values known to be sensitive.
+        For a replayed request, `request_is_redacted` leaves its pseudonyms as they are, also where a reply echoes them.
         """
+        known: Found = {}
+        for secret in secrets:
+            echo.note(known, secret, KINDS["secret"], "")
+        spared = None
+        if request_is_redacted:
+            spared = self._run(lambda parts: parts.request(request), request.method, request.target)[1].found
 
-        def run(echo: Echo | None) -> tuple[Scan, RedactedExchange]:
-            parts = Parts(Scan(self.key, self._patterns, echo), self._outline)
+        def redact(parts: Parts) -> RedactedExchange:
             redacted = parts.request(request), parts.response(response) if response else None
-            rest = [parts.response(other) for other in others]
-            return parts.scan, RedactedExchange(*redacted, rest, sorted(parts.scan.replacements), parts.derive)
+            return RedactedExchange(*redacted, [parts.response(other) for other in others], [], parts.derive)
 
-        scan, result = run(None)
-        found = {secret: "secret" for secret in secrets if is_unambiguous(secret)} | scan.found
-        return run(Echo(found))[1] if may_recur(found, scan.kept) else result
+        result, scan = self._run(redact, request.method, request.target, known, spared)
+        result.replacements = scan.replacements
+        return result
+
+    def structlog_processor(self, _logger: object, _method: str, event: MutableMapping[str, Any]) -> dict[str, Any]:
+        """Put it last before the renderer, after exceptions have become text. Values come back as JSON's types."""
+        meta = {name: event[name] for name in _PROCESSOR_META if name in event}
+        try:
+            document = json.dumps({name: value for name, value in event.items() if name not in meta}, default=repr)
+            redacted: dict[str, Any] = json.loads(self.text(document).text)
+        except Exception as error:  # noqa: BLE001  fail closed, but a log call must not raise
+            redacted = {"event": "omitted: it could not be redacted", "error": type(error).__name__}
+        return redacted | meta
+
+    def _run(
+        self,
+        redact: Callable[[Parts], T],
+        method: str = "",
+        target: str = "",
+        known: Found | None = None,
+        spared: Found | None = None,
+    ) -> tuple[T, Scan]:
+        """One pass, and a second only if something that the first found stands elsewhere too."""
+        path = segments(target)
+        book, topics = self._books.applying_to(method, path), path_topics(path)
+        scan = Scan(self.key, book, None, spared)
+        result = redact(Parts(scan, topics))
+        found = known | scan.found if known else scan.found
+        if found and echo.may_recur(found, scan.kept):
+            scan = Scan(self.key, book, Echo(found), spared)
+            result = redact(Parts(scan, topics))
+        return result, scan

@@ -1,42 +1,56 @@
-"""One pass over one exchange: decides for each value whether it goes, and what replaces it."""
+"""One pass over one exchange: walks parsed documents, and decides for each value whether it goes."""
 
-import re
 from collections.abc import Sequence
-from itertools import chain
+from functools import lru_cache
 
-from redact.echo import Echo, is_unambiguous
+from redact import echo
+from redact.echo import Echo, Found
 from redact.edits import Edit
-from redact.formats import json, url
+from redact.formats import graphql
 from redact.key import Key
+from redact.kinds import KINDS, Kind
 from redact.messages import Replacement
-from redact.nodes import Node
-from redact.patterns import Patterns
+from redact.names import vocabulary, words
+from redact.nodes import Candidates, Group, Node
 from redact.places import ANY
-from redact.pseudonyms import CONSTANT_KINDS, RENDERERS
-from redact.tree import Elements, Known, Leaf, Malformed, Members, Tree
+from redact.pseudonyms.tokens import constant
+from redact.rulebook import Rulebook
+from redact.search import Search
+from redact.tree import STRUCTURE, Elements, Known, Labelled, Leaf, Members, Segments, Tree
 
-_MAX_LAYERS = 8  # of encodings inside each other; a value with more is replaced whole
-_URL = re.compile(r"(?<![a-z0-9+.-])[a-z][a-z0-9+.-]{1,20}://[^\s<>\"]++|\A/[^\s<>\"]*+\Z")
-_EMPTY = frozenset({"", "true", "false", "null", "none", "undefined", "deleted"})
+_EMPTY = frozenset({"", "true", "false", "null", "none", "nil", "undefined", "deleted"})
+_SHORTEST = 5  # characters; no default pattern matches less
+_SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `darkmode`, which has no echo
+_TEXT = KINDS["text"]
+_LINK: Candidates = ((KINDS["opaque"], "secret link"),)
 
 
 class Scan:
-    def __init__(self, key: Key, patterns: Patterns, echo: Echo | None = None) -> None:
-        self.key = key
-        self._patterns = patterns
-        self._echo = echo
-        self._layers = 0
-        self.replacements: set[Replacement] = set()
-        self.found: dict[str, str] = {}  # values to look for elsewhere, and their kinds
+    def __init__(self, key: Key, book: Rulebook, echoes: Echo | None = None, spared: Found | None = None) -> None:
+        self.key, self.book, self.echoes = key, book, echoes
+        self.spared = spared or {}  # values that are pseudonyms already
+        self.found: Found = {}  # values to look for elsewhere
         self.kept: list[str] = []  # texts in which they may stand
+        self.changed: dict[tuple[object, str], Sequence[Edit]] = {}  # by steps and value
+        self.layers = 0
+        self._replaced: set[tuple[Node, str, str, str]] = set()
+        self._shortest = 1 if echoes or book.has_own_patterns else _SHORTEST
+
+    @property
+    def replacements(self) -> list[Replacement]:
+        return [Replacement(*each) for each in sorted({(node.place, *rest) for node, *rest in self._replaced})]
 
     def tree(self, tree: Tree, node: Node) -> list[Edit]:
         if isinstance(tree, tuple):
-            return self._leaf(tree, node, node.kind)
+            return self._leaf(tree, node, node.kinds)
         if isinstance(tree, Members):
             return self._members(tree, node)
         if isinstance(tree, Known):
-            return self._leaf(tree.leaf, node, tree.kind)
+            return self._known(tree, node)
+        if isinstance(tree, Labelled):
+            return self.tree(tree.value, node.labelled(tree.label))
+        if isinstance(tree, Segments):
+            return self._segments(tree.values, node)
         if isinstance(tree, Elements):
             tree, node = tree.values, node.child(None)
         edits = []
@@ -44,62 +58,155 @@ class Scan:
             edits += self.tree(part, node)
         return edits
 
-    def value(self, text: str, node: Node, kind: str | None) -> list[Edit]:
+    def value(self, text: str, node: Node, kinds: Candidates) -> Sequence[Edit]:
+        """Edits to one decoded value, which its name or position says may be one of `kinds`."""
+        if not kinds and node.rule is None:
+            return self.search(text, node)
+        core = text.strip()
+        rule, action = node.rule, node.rule.action if node.rule else ""
+        if action == "keep" or (core.lower() in _EMPTY and action != "drop"):
+            return ()
+        kind, why = next((each for each in kinds if each[0].fits(core)), (None, ""))
+        if rule:
+            kind, why = KINDS[rule.kind] if kind is None or rule.kind != "secret" else kind, node.why
         if kind is None:
             return self.search(text, node)
-        if text.strip().lower() in _EMPTY:
-            return []
-        return [(0, len(text), self._replace(text, node, kind, "name"))]
+        if kind is _TEXT and action in ("", "pseudonym"):
+            return Search(self, text, node).every_word(why)
+        start = 0 if action == "drop" or not core else text.index(core[0])
+        new = self.replace(core, node, kind, why, action)
+        return () if new is None else [(start, start + len(text if action == "drop" else core), new)]
 
-    def search(self, text: str, node: Node) -> list[Edit]:
+    def search(self, text: str, node: Node, is_name: bool = False) -> Sequence[Edit]:
         """Edits for whatever is sensitive inside a text that is not so as a whole."""
-        if self._layers >= _MAX_LAYERS:
-            return self.value(text, node, "secret")
-        self._layers += 1
-        try:
-            if text.lstrip()[:1] in ("{", "["):
-                try:
-                    return self.tree(json.parse(text), node)
-                except Malformed:
-                    pass
-            return self._search_text(text, node)
-        finally:
-            self._layers -= 1
-
-    def _search_text(self, text: str, node: Node) -> list[Edit]:
         self.kept.append(text)
-        edits: list[Edit] = []
-        taken = bytearray(len(text))
-        for link in _URL.finditer(text):
-            taken[link.start() : link.end()] = b"\1" * len(link[0])
-            inside = self.tree(list(url.parse(link[0])), node)
-            edits += [(start + link.start(), end + link.start(), new) for start, end, new in inside]
-        echoes = ((*hit, "echo") for hit in self._echo.find(text)) if self._echo else ()
-        for start, end, kind, rule in chain(((*hit, "pattern") for hit in self._patterns.find(text)), echoes):
-            if taken.find(1, start, end) < 0:
-                taken[start:end] = b"\1" * (end - start)
-                edits.append((start, end, self._replace(text[start:end], node, kind, rule)))
-        return edits
+        if len(text) < self._shortest:
+            return ()
+        present = () if text in self.book.clean else self.book.patterns.present(text)
+        if not present:
+            self.book.remember_clean(text)
+            if not self.echoes:
+                return ()
+        return Search(self, text, node).run(present, is_name)
+
+    def replace(self, value: str, node: Node, kind: Kind, why: str, action: str = "") -> str | None:
+        """What takes the value's place, or None if it stays."""
+        action = action or self.book.actions.get(kind.name, "pseudonym")
+        if action == "keep" or value in self.spared:
+            return None
+        how = "constant" if kind.is_constant and action == "pseudonym" else action
+        self.note_replaced(node, kind.name, how, why)
+        if kind.echo and (why != "cookie" or len(value) >= _SESSION_COOKIE) and (why != "allow-list" or node.kinds):
+            echo.note(self.found, value, kind, action)
+        return "" if how == "drop" else (constant if how == "constant" else kind.render)(self.key, value)
+
+    def note_replaced(self, node: Node, kind: str, how: str, why: str) -> None:
+        self._replaced.add((node, kind, how, why))
+
+    def places_of(self, members: Members, node: Node) -> tuple[Sequence[Node], list[Edit]]:
+        """The place of each member, and edits to the names."""
+        raw_names, edits = tuple(members.names), list[Edit]()
+        group = node.groups.get(raw_names) if not self.echoes else None
+        if group is None:
+            group = self._group(members, node, edits)
+        elif members.starts[0] != STRUCTURE:
+            self.kept.append(group.names)
+        nodes: Sequence[Node] = group.nodes
+        if group.labels:
+            nodes = _with_labels(members, group)
+        return nodes, edits
+
+    def _group(self, members: Members, node: Node, edits: list[Edit]) -> Group:
+        names, is_clean = [], True
+        for raw, start in zip(members.names, members.starts, strict=True):
+            name = members.codec.decode(raw)
+            if start != STRUCTURE and (in_name := self.in_name(name, node)):
+                edits += members.codec.lift(in_name, raw, start) if start >= 0 else []
+                name, is_clean = ANY, False
+            names.append(name)
+        group = node.group(names)
+        if is_clean and names and node.outline.has_room(len(names) + len(group.names) // 100):
+            node.groups[tuple(members.names)] = group
+        return group
+
+    def in_name(self, name: str, node: Node) -> Sequence[Edit]:
+        """Edits to the name of a member of `node`: a map's keys are values too."""
+        return () if node.is_kept else self.search(name, node.child(ANY), is_name=True)
 
     def _members(self, members: Members, node: Node) -> list[Edit]:
-        edits = []
-        for raw, start, value in zip(members.names, members.starts, members.values, strict=True):
-            name = members.codec.decode(raw)
-            if start >= 0 and (in_name := self.search(name, node.child(ANY))):
-                edits += members.codec.lift(in_name, raw, start)
-                name = ANY
-            edits += self.tree(value, node.child(name))
+        nodes, edits = self.places_of(members, node)
+        values = _with_variables(members) if "variables" in members.names else members.values
+        for value, child in zip(values, nodes, strict=True):
+            if isinstance(value, tuple):
+                edits += self._leaf(value, child, child.kinds)
+            elif value is not None:
+                edits += self.tree(value, child)
         return edits
 
-    def _leaf(self, leaf: Leaf, node: Node, kind: str | None) -> list[Edit]:
+    def _leaf(self, leaf: Leaf, node: Node, kinds: Candidates) -> list[Edit]:
         raw, start, codec = leaf
-        edits: Sequence[Edit] = self.value(codec.decode(raw), node, kind)
-        return codec.lift(edits, raw, start) if edits else []
+        text = codec.decode(raw)
+        edits = self.value(text, node, kinds)
+        if not edits:
+            return []
+        self.changed[node.steps, text] = edits
+        if edits[0] == (0, len(text), ""):
+            return [(start - codec.quotes, start + len(raw) + codec.quotes, codec.dropped)]
+        return codec.lift(edits, raw, start)
 
-    def _replace(self, value: str, node: Node, kind: str, rule: str) -> str:
-        if is_unambiguous(value) and (len(value) >= 12 or node.steps[0] != "cookie"):
-            self.found[value] = kind
-        self.replacements.add(
-            Replacement(node.place, kind, "constant" if kind in CONSTANT_KINDS else "pseudonym", rule)
-        )
-        return RENDERERS[kind](self.key, value)
+    def _known(self, known: Known, node: Node) -> list[Edit]:
+        if known.kind == "structure":
+            raw, start, codec = known.leaf
+            return codec.lift(self.in_name(codec.decode(raw), node), raw, start)
+        hint = ((KINDS[known.kind], "visible text" if known.kind == "text" else "position"),)
+        return self._leaf(known.leaf, node, node.kinds + hint if known.kind in ("text", "opaque") else hint)
+
+    def _segments(self, segments: list[Leaf], node: Node) -> list[Edit]:
+        edits = []
+        for at, segment in enumerate(segments):
+            kinds: Candidates = ()
+            if at and not (segment[0].isalpha() and segment[0].islower()):
+                kinds = _after(segments[at - 1][0][:40]) or (
+                    _LINK if at > 1 and _after(segments[at - 2][0][:40])[:1] == _LINK else ()
+                )
+            edits += self._leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
+        return edits
+
+
+@lru_cache(maxsize=4096)
+def _after(segment: str) -> Candidates:
+    """What may follow this segment of a path: `/reset/…`, `/ssn/…`. Most that follow a noun are resources' ids."""
+    name = words(segment)
+    if vocabulary().secret_after.intersection(name):
+        return _LINK
+    kinds = vocabulary().kinds(name, frozenset(), frozenset())
+    wanted = () if segment.endswith("s") else ("national_id", "phone", "bank", "code", "birth_date", "postcode")
+    return tuple((KINDS[kind], rule) for kind, rule in kinds.items() if kind in wanted)
+
+
+def _text_of(tree: Tree) -> str:
+    while isinstance(tree, Members) and len(tree.values) == 1:
+        tree = tree.values[0]
+    return tree[2].decode(tree[0]) if isinstance(tree, tuple) else ""
+
+
+def _with_labels(members: Members, group: Group) -> Sequence[Node]:
+    nodes = list(group.nodes)
+    for label_at in group.labels:
+        label = _text_of(members.values[label_at])
+        for at in group.labelled:
+            nodes[at] = nodes[at].labelled(label, group.topics)
+    return nodes
+
+
+def _with_variables(members: Members) -> list[Tree]:
+    """A GraphQL request's variables, each labelled with the argument that it is passed as."""
+    values = dict(zip(members.names, members.values, strict=True))
+    variables, arguments = values["variables"], graphql.variable_names(_text_of(values.get("query")))
+    if not (isinstance(variables, Members) and arguments):
+        return members.values
+    labelled: list[Tree] = [
+        Labelled(arguments.get(name, ""), value) for name, value in zip(variables.names, variables.values, strict=True)
+    ]
+    renamed = Members(variables.codec, variables.names, variables.starts, labelled)
+    return [renamed if value is variables else value for value in members.values]

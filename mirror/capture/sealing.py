@@ -18,7 +18,7 @@ from mirror.reasons import Failure, Reason
 from redact import Body, RedactedExchange, RedactedResponse, Redactor, Request, Response
 from redact.edits import encodable
 from redact.places import format_steps
-from redact.redactor import SCHEME
+from redact.pseudonyms import SCHEME
 
 MAX_DIFFERENCES = 200  # distinct ones in a record; past that, one more stands for the rest of the body
 _MAX_VALUE = 1000  # bytes of a difference's value; the whole of it is in the reply
@@ -114,7 +114,7 @@ class Sealer:
             kept["baseline"] = baseline
         secrets = [secret for answer in (expected, *kept.values()) for secret in answer.secrets]
         others = [answer.reply for answer in kept.values() if answer.reply]
-        exchange = self._redactor.exchange(request, expected.reply, others, secrets)
+        exchange = self._redactor.exchange(request, expected.reply, others, secrets=secrets)
         if candidate.reply is None:
             return exchange, _failed(against, candidate)
         assert exchange.response

@@ -23,13 +23,19 @@ def _unescape(match: re.Match[str]) -> str:
 
 
 def _escape(new: str, raw: str) -> str:
-    escaped = quote(new, safe="".join(set(raw) & set("!$'()*,/:=?@[] ")), errors="replace")
-    return escaped.replace("%20", "+") if "+" in raw and "+" not in new else escaped
+    """What the sender left unescaped stays so."""
+    return quote(new, safe="".join(set(raw) - {"%"}), errors="replace")
 
 
-PERCENT = Codec(re.compile(_PERCENT), _unescape, lambda new, raw: _escape(new, raw.replace("+", "")))
+def _escape_form(new: str, raw: str) -> str:
+    escaped = _escape(new, raw.replace("+", ""))
+    escaped = escaped.replace("%2B", "+", 1) if raw[:1] == "+" == new[:1] else escaped
+    return escaped.replace("%20", "+") if "+" in raw else escaped
+
+
+PERCENT = Codec(re.compile(_PERCENT), _unescape, _escape, "%")
 # `a+b@example.com` and `tel=+1555` are often sent unescaped, so a plus stays where it can hardly mean a blank.
-FORM = Codec(re.compile(_PERCENT + r"|(?<!\A)\+(?![\w.-]{0,64}@)"), _unescape, _escape)
+FORM = Codec(re.compile(_PERCENT + r"|(?<!\A)\+(?![\w.-]{0,64}@)"), _unescape, _escape_form, "%+")
 
 
 def parse(text: str, start: int = 0, end: int | None = None) -> Members:

@@ -4,11 +4,14 @@ import re
 
 from redact.edits import PLAIN, Codec
 from redact.formats.form import PERCENT
-from redact.tree import Known, Members, Tree
+from redact.tree import STRUCTURE, Known, Members, Tree
 
 _COOKIE = re.compile(r'\s*+(?:([^=;]*+)=)?+\s*+(?:"([^"]*+)"\s*+(?=;|\Z)|([^;]*+));?')
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9-]{1,23}) ++")
 _PARAMETER = re.compile(r'(?<![^\s,])([\w-]++)=(?:"([^"]*+)"|([^\s,="][^\s,]*+))')
+# A digest of the raw body would let a reader confirm a guess at what was replaced.
+DIGESTS = frozenset({"content-md5", "digest", "content-digest", "repr-digest", "x-amz-content-sha256", "x-goog-hash"})
+_FILE_NAME = re.compile(r"""(?i)\bfilename\*?=(?:"((?:[^"\\]|\\.)*+)"?|(?:[\w-]{1,20}'[\w-]{0,20}')?([^;]*+))""")
 _HARMLESS_PARAMETERS = frozenset(
     {"algorithm", "qop", "nc", "headers", "signedheaders", "oauth_signature_method", "oauth_timestamp", "oauth_version"}
 )
@@ -26,6 +29,7 @@ WIRE = Codec(
     re.compile("[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"),
     _from_utf8,
     lambda new, _raw: new.encode("utf-8", "replace").decode("latin-1"),
+    marks="".join(map(chr, range(0xC2, 0xF5))),
 )
 
 
@@ -36,9 +40,23 @@ def cookies(value: str, only_first: bool) -> Members:
         group = 3 if match[2] is None else 2
         if match[0]:
             members.add(match[1] or "", match.start(1), (match[group].rstrip(), match.start(group), PERCENT))
-        if only_first:
+        if only_first:  # a path or domain may name the user
+            members.add("", STRUCTURE, Known("structure", (value[match.end() :], match.end(), PLAIN)))
             break
     return members
+
+
+def protocols(value: str) -> Tree:
+    """`Sec-WebSocket-Protocol`, where browsers put a token because they can set no other header."""
+    return [Known("opaque", (match[0], match.start(), PLAIN)) for match in re.finditer(r"[^\s,]+", value)]
+
+
+def disposition(value: str) -> Tree:
+    """`Content-Disposition`: the file's name."""
+    return [
+        Known("file_name", (match[group := match.lastindex or 0], match.start(group), PERCENT))
+        for match in _FILE_NAME.finditer(value)
+    ]
 
 
 def credentials(value: str) -> Tree:

@@ -23,24 +23,31 @@ STRING = Codec(
     _ESCAPES,
     lambda match: str(json.loads(f'"{match[0]}"')),
     lambda new, raw: json.dumps(new, ensure_ascii=raw.isascii())[1:-1],
+    marks="\\",
+    quotes=1,
+    dropped="null",
 )
 NUMBER = Codec(
-    NO_ESCAPES, lambda match: match[0], lambda new, _raw: new if _VALID_NUMBER.fullmatch(new) else json.dumps(new)
+    NO_ESCAPES,
+    lambda match: match[0],
+    lambda new, _raw: new if _VALID_NUMBER.fullmatch(new) else json.dumps(new),
+    dropped="null",
 )
 
 
-def parse(text: str) -> Tree:
+def parse(text: str, start: int = 0, end: int | None = None) -> Tree:
+    end = len(text) if end is None else end
     documents: list[Tree] = []
     values, members = documents, None
     stack: list[tuple[list[Tree], Members | None]] = []
-    for token in _TOKEN.finditer(text):
+    for token in _TOKEN.finditer(text, start, end):
         kind, name = token.lastindex, token[1]
         if kind == _END:
             break
         if kind == _CLOSE and stack and name is None:
             values, members = stack.pop()
             continue
-        if members is not None and (name is not None or (kind == _STRING and token.end() == len(text))):
+        if members is not None and (name is not None or (kind == _STRING and token.end() == end)):
             members.names.append(name or "")
             members.starts.append(token.start(1))
         elif members is not None or name is not None:

@@ -4,14 +4,14 @@ import re
 
 from redact.formats import form
 from redact.routes import split_target
-from redact.tree import Known, Members, Tree
+from redact.tree import Known, Leaf, Segments, Tree
 
 _USER = re.compile(r"[^/]*+//([^:]*)(?::(.*))?@", re.DOTALL)
 _SEGMENT = re.compile(r"/([^/;]*+)(;[^/]*+)?")
 
 
-def parse(url: str) -> tuple[Tree, Members, Tree]:
-    """The credentials, the path's segments by number, and the query with the fragment."""
+def parse(url: str) -> tuple[Tree, Segments, Tree]:
+    """The credentials, the path's segments, and the parameters of path, query and fragment."""
     origin, path, rest = split_target(url)
     credentials: list[Tree] = []
     if user := _USER.match(origin):
@@ -27,17 +27,11 @@ def parse(url: str) -> tuple[Tree, Members, Tree]:
         fields.append(form.parse(url, fragment + 1, inner if inner > 0 else None))
         if inner > 0:
             fields.append(form.parse(url, inner + 1))
-    return credentials, _segments(url, len(origin), start), fields
-
-
-def _segments(url: str, start: int, end: int) -> Members:
-    segments = Members()
-    first = url.find("/", start, end)
-    if first != start:  # a relative reference, or `*`
-        segments.add("0", -1, (url[start : end if first < 0 else first], start, form.PERCENT))
-    for match in _SEGMENT.finditer(url, start, end):
-        value: Tree = (match[1], match.start(1), form.PERCENT)
+    first = url.find("/", len(origin), start)
+    relative = url[len(origin) : start if first < 0 else first]  # as in `page/2`, or `*`
+    segments: list[Leaf] = [(relative, len(origin), form.PERCENT)] if relative else []
+    for match in _SEGMENT.finditer(url, len(origin), start):
+        segments.append((match[1], match.start(1), form.PERCENT))
         if match[2]:  # such as `;jsessionid=`
-            value = [value, form.parse(url, match.start(2) + 1, match.end())]
-        segments.add(str(len(segments.names)), -1, value)
-    return segments
+            fields.append(form.parse(url, match.start(2) + 1, match.end()))
+    return credentials, Segments(segments), fields

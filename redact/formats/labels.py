@@ -1,0 +1,51 @@
+"""Names and values in text of no known syntax: `password=…`, `Phone: …`, `'token' => '…'`, `<cvv>…`."""
+
+import re
+from dataclasses import dataclass
+
+_LABEL = re.compile(
+    r"""(?<![\w.-])(?:
+        (?P<name>(?:[A-Za-z]{1,16}\ ){0,2}[A-Za-z_][\w.\[\]-]{0,63}+)(?:\\?["'])?+[ \t]*+(?:=>|:=|:(?!//)|=)
+        | (?P<said>(?i:(?:[a-z]{1,16}\ )?(?:password|passcode|pin|code|otp|token|key)))\ is:?(?=\ )
+    )[ \t]*+(?:\r?\n(?=[ \t]*+[^\s:]++(?:\ [^\s:]++)*+(?:\r?\n|\Z)))?+[ \t]*+
+    | <(?P<tag>[\w:.-]{1,64})(?:\ [^<>]{0,200}+)?>""",
+    re.VERBOSE,
+)
+_MAX_VALUE = 8192  # characters, as each label's value is looked at anew
+_QUOTED = re.compile(r"""[bu]?(?:\\"((?:[^\\\n]|\\[^"])*+)|"((?:[^"\\\n]|\\.)*+)|'((?:[^'\\\n]|\\.)*+))""")
+_WORD = re.compile(r"""(?:(?i:bearer|basic|token) ++)?([^\s,;&"'<>)}]*+)""")
+_PHRASE = re.compile(r"""((?:[^\s,;&"<>}|=:]++| (?![\w-]{1,64}+[=:]))*+)""")
+_LINE = re.compile(r"([^\r\n]*+)")
+_ELEMENT = re.compile(r"\s*+(?:<!\[CDATA\[)?([^<\]]*+)")
+# Kinds whose values have blanks in them.
+_PHRASES = frozenset({"name", "address", "phone", "birth_date", "card", "bank", "postcode", "national_id"})
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    name: str
+    start: int
+    end: int  # where its value begins
+    is_tag: bool
+
+    def value(self, text: str, kind: str) -> tuple[int, int, bool]:
+        """The value's span, and whether the syntax marks it out: in prose, any word can follow a colon."""
+        quoted = _QUOTED.match(text, self.end)
+        owns_line = not text[max(0, self.start - 40) : self.start].rpartition("\n")[2].strip(" \t-")
+        takes_line = owns_line and (
+            kind == "address" or (kind == "password" and "=" not in text[self.end : self.end + 200].partition("\n")[0])
+        )
+        pattern = _ELEMENT if self.is_tag else _LINE if takes_line else _PHRASE if kind in _PHRASES else _WORD
+        match = quoted or pattern.match(text, self.end, self.end + _MAX_VALUE)
+        assert match
+        start, end = match.span(match.lastindex or 0)
+        if not quoted:
+            end = start + len(text[start:end].rstrip(" \t\r\n" if kind == "password" else " \t\r\n.?"))
+        return start, end, bool(quoted) or self.is_tag or text[self.end - 1] == "="
+
+
+def find(text: str) -> list[Label]:
+    return [
+        Label(match["name"] or match["said"] or match["tag"], match.start(), match.end(), bool(match["tag"]))
+        for match in _LABEL.finditer(text)
+    ]

@@ -1,0 +1,89 @@
+"""A policy, compiled for the requests to which the same of its rules apply."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from redact.names import Topics, vocabulary, words
+from redact.nodes import Node, Outline
+from redact.patterns import Pattern, Patterns, default_patterns
+from redact.places import Place
+from redact.policy import Policy, Rule
+from redact.routes import Route
+
+_MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
+
+
+@lru_cache(maxsize=16)
+def _compiled(own: tuple[Pattern, ...]) -> Patterns:
+    return Patterns([*own, *default_patterns()])
+
+
+class Rulebook:
+    def __init__(self, policy: Policy, rules: Sequence[Rule], places: Sequence[tuple[Place, Rule]]) -> None:
+        self.policy = policy
+        self.actions = {kind: rule.action for rule in rules for kind in rule.kinds}
+        own = [
+            Pattern(regex, regex, rule.kind, is_early=True, action=rule.action)
+            for rule in rules
+            for regex in rule.patterns
+        ]
+        self.patterns = _compiled(tuple(sorted(own, key=lambda pattern: pattern.action != "keep")))
+        self.has_own_patterns = bool(own)
+        self.outline = Outline([(rule.joined_names, rule) for rule in rules if rule.names], places, policy.allow_list)
+        self.clean: set[str] = set()
+
+    def remember_clean(self, text: str) -> None:
+        if len(text) <= _MAX_CLEAN_LENGTH:
+            if len(self.clean) >= _MAX_CLEAN:
+                self.clean.clear()
+            self.clean.add(text)
+
+    def root(self, side: str, name: str, topics: Topics = frozenset()) -> Node:
+        return self.outline.root(side, name, topics)
+
+
+class Rulebooks:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._rules = [(Route.parse(rule.route), rule) for rule in policy.all_rules]
+        self._places = [(Place.parse(place), route, rule) for route, rule in self._rules for place in rule.places]
+        self._build = lru_cache(maxsize=64)(self._new)
+
+    def applying_to(self, method: str, path: list[str]) -> Rulebook:
+        if not self._rules:
+            return self._build((), ())
+        rules = tuple(rule for route, rule in self._rules if route.matches(method, path))
+        places = tuple(
+            (place, rule)
+            for place, route, rule in self._places
+            if route.matches(method, path) and place.applies_to(method, path)
+        )
+        return self._build(rules, places)
+
+    def _new(self, rules: tuple[Rule, ...], places: tuple[tuple[Place, Rule], ...]) -> Rulebook:
+        return Rulebook(self._policy, rules, places)
+
+
+def path_topics(path: list[str]) -> Topics:
+    """What a path says about its bodies: `/users/7` holds a person."""
+    last = next(
+        (
+            segment
+            for segment in path[:-3:-1]
+            if segment[:1].isalpha() and len(segment) < 40 and not segment[-1].isdigit()
+        ),
+        "",
+    )
+    return _topics(last)
+
+
+@lru_cache(maxsize=1024)
+def _topics(segment: str) -> Topics:
+    return vocabulary().topics(words(segment.partition(".")[0])) & {
+        "person",
+        "card",
+        "address",
+        "bank",
+        "verification",
+        "thing",
+    }

@@ -1,0 +1,172 @@
+"""Finds what is sensitive inside one text: in other syntaxes within it, by label, by pattern and by echo."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from redact import echo
+from redact.content import Unreadable
+from redact.edits import Edit, apply
+from redact.formats import form, graphql, json, labels, url, xml
+from redact.kinds import KINDS, Kind, looks_generated
+from redact.nodes import Node
+from redact.patterns import Pattern
+from redact.tree import Malformed, Tree
+
+if TYPE_CHECKING:
+    from redact.scan import Scan
+
+MAX_LAYERS = 8  # of encodings inside each other; a value with more is replaced whole
+
+_PARSERS: dict[str, Callable[[str], Tree]] = {
+    "json": json.parse,
+    "xml": xml.parse,
+    "graphql": graphql.parse,
+    "form": lambda text: form.parse(text, 0, len(text.rstrip())),
+    "url": lambda text: list(url.parse(text)),
+}
+_CODECS = {"percent": form.PERCENT, "escaped": json.STRING}
+_CHUNK = re.compile(r"[\w+/=.-]{12,}")
+_FREE = re.compile(b"\0+")
+_PRINTABLE = re.compile(r"[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*")
+_NAME_LIKE = re.compile(r"[^\W\d_]+(?: [^\W\d_]+){1,2}")
+_TO_STANDARD = str.maketrans("-_", "+/")
+
+
+class Search:
+    def __init__(self, scan: "Scan", text: str, node: Node) -> None:
+        self._scan, self._text, self._node = scan, text, node
+        self._taken = bytearray(len(text))
+        self._edits: list[Edit] = []
+
+    def run(self, present: Sequence[Pattern], is_name: bool) -> list[Edit]:
+        scan = self._scan
+        if scan.layers >= MAX_LAYERS:
+            self._claim(0, len(self._text), KINDS["secret"], "too deep")
+            return self._edits
+        scan.layers += 1
+        try:
+            self._documents([pattern for pattern in present if pattern.format in _PARSERS])
+            if 0 in self._taken or any(pattern.is_early for pattern in present):
+                self._patterns(present)
+                self._echoes(is_name)
+        finally:
+            scan.layers -= 1
+        return self._edits
+
+    def every_word(self, why: str) -> list[Edit]:
+        """Replace all of it. What has a pseudonym of its own, such as an e-mail or a token, gets that one."""
+        scan, text = self._scan, self._text
+        self._patterns([pattern for pattern in scan.book.patterns.present(text) if pattern.kind])
+        for chunk in _CHUNK.finditer(text):
+            if looks_generated(core := chunk[0].rstrip(".")) and "/" not in core:
+                self._claim(chunk.start(), chunk.start() + len(core), KINDS["secret"], why)
+        if (whole := text.strip()).istitle() and _NAME_LIKE.fullmatch(whole):
+            scan.found.setdefault(whole, (KINDS["text"], ""))
+        for gap in list(_FREE.finditer(self._taken)):
+            if any(map(str.isalnum, text[gap.start() : gap.end()])):
+                self._claim(*gap.span(), KINDS["text"], why)
+        return self._edits
+
+    def _documents(self, patterns: Iterable[Pattern]) -> None:
+        for pattern in patterns:
+            for start, end in pattern.spans(self._text) if 0 in self._taken else ():
+                if pattern.format == "url":
+                    end = start + len(self._text[start:end].rstrip(".,;:!)'"))
+                if self._is_free(start, end):
+                    self._document(pattern.format, start, end)
+
+    def _document(self, format_name: str, start: int, end: int) -> None:
+        try:
+            tree = _PARSERS[format_name](self._text[start:end])
+        except Malformed:
+            return
+        except Unreadable:
+            self._claim(start, end, KINDS["secret"], "too deep")
+            return
+        self._add(start, end, self._scan.tree(tree, self._node.inside))
+        if format_name != "url":  # no pattern needs a second look at it
+            self._taken[start:end] = b"\2" * (end - start)
+
+    def _patterns(self, present: Sequence[Pattern]) -> None:
+        for start, end in echo.spared_spans(self._scan.spared, self._text):
+            self._add(start, end, ())
+        for pattern in present:
+            if pattern.format == "labels":
+                self._labels()
+            elif pattern.format not in _PARSERS:
+                for start, end in pattern.spans(self._text):
+                    self._match(pattern, start, end)
+
+    def _match(self, pattern: Pattern, start: int, end: int) -> None:
+        if pattern.is_early and self._taken.find(2, start, end) < 0:  # it may reach across a URL's parts
+            self._taken[start:end] = bytes(end - start)
+        if not self._is_free(start, end):
+            return
+        if pattern.format == "base64":
+            self._base64(start, end)
+        elif pattern.format:
+            raw, codec = self._text[start:end], _CODECS[pattern.format]
+            if (decoded := codec.decode(raw)) != raw:
+                self._add(start, end, codec.lift(self._scan.search(decoded, self._node), raw, 0))
+        elif not (pattern.weak and self._node.is_identifier and " " not in self._text):
+            self._claim(start, end, KINDS[pattern.kind], f"pattern {pattern.name}", pattern.action)
+            if pattern.action == "keep":
+                self._taken[start:end] = b"\2" * (end - start)
+
+    def _labels(self) -> None:
+        found = [label for label in labels.find(self._text) if not self._taken[label.end - 1]]
+        if not found:
+            return
+        node = self._node.inside
+        for label, child in zip(found, node.group([label.name for label in found]).nodes, strict=True):
+            if child.rule and child.rule is not node.rule:
+                self._label(label, KINDS[child.rule.kind], child.why, child.rule.action)
+            elif not self._taken[label.end - 1]:
+                any(self._label(label, kind, why, "") for kind, why in child.kinds)
+
+    def _label(self, label: labels.Label, kind: Kind, why: str, action: str) -> bool:
+        start, end, is_marked = label.value(self._text, kind.name)
+        if end > start and self._taken[end - 1] and (free := self._taken.find(0, end)) != end:
+            end = len(self._text) if free < 0 else free  # the value runs into a URL, and so is all of that
+        value = self._text[start:end]
+        is_prose = not is_marked and value.isalpha() and len(value) < 16 and kind.name == "secret"  # `token: expired`
+        if value.lower() in ("", "true", "false", "null", "none") or not (
+            action or (kind.fits(value) and not is_prose)
+        ):
+            return False
+        self._taken[start:end] = bytes(end - start)
+        self._claim(start, end, kind, why, action)
+        return True
+
+    def _base64(self, start: int, end: int) -> None:
+        raw = self._text[start:end]
+        try:
+            decoded = base64.b64decode(raw.rstrip("=").translate(_TO_STANDARD) + "==").decode()
+        except ValueError:
+            return
+        if _PRINTABLE.fullmatch(decoded) and (edits := self._scan.search(decoded, self._node)):
+            encode = base64.urlsafe_b64encode if "-" in raw or "_" in raw or len(raw) % 4 else base64.b64encode
+            new = encode(apply(decoded, edits).encode("utf-8", "replace")).decode()
+            self._add(start, end, [(0, len(raw), new.rstrip("=") if len(raw) % 4 else new)])
+
+    def _echoes(self, is_name: bool) -> None:
+        for start, end, kind, action in self._scan.echoes.find(self._text, is_name) if self._scan.echoes else ():
+            if self._is_free(start, end):
+                self._claim(start, end, kind, "echo", action)
+            elif self._taken.find(2, start, end) < 0 and kind.name in ("secret", "password"):
+                self._taken[start:end] = bytes(end - start)  # it reaches across a URL's parts, or another match
+                self._claim(start, end, kind, "echo", action)
+
+    def _claim(self, start: int, end: int, kind: Kind, why: str, action: str = "") -> None:
+        if self._is_free(start, end):
+            new = self._scan.replace(self._text[start:end], self._node, kind, why, action)
+            self._add(start, end, () if new is None else [(0, end - start, new)])
+
+    def _add(self, start: int, end: int, edits: Iterable[Edit]) -> None:
+        self._taken[start:end] = b"\1" * (end - start)
+        self._edits += [(start + first, start + last, new) for first, last, new in edits]
+
+    def _is_free(self, start: int, end: int) -> bool:
+        return self._taken.count(0, start, end) == end - start
