@@ -1,5 +1,7 @@
 """HTTP messages, raw and redacted. Targets and headers are bytes read as Latin-1."""
 
+import builtins
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +21,17 @@ class Body(Struct, omit_defaults=True, frozen=True):
     omitted: str | None = None
     bytes: int | None = None
     digest: str | None = None  # keyed, of the decompressed body
+
+    def decoded(self) -> builtins.bytes:
+        """In its charset again, but not compressed. Raises ValueError for an omitted body or an unknown charset."""
+        if self.text is not None:
+            try:
+                return self.text.encode(self.charset or "utf-8", "replace")
+            except LookupError:
+                raise ValueError("unknown charset") from None
+        if self.base64 is None:
+            raise ValueError("the body was omitted")
+        return b64decode(self.base64)
 
 
 @dataclass(slots=True, repr=False)

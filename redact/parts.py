@@ -138,7 +138,7 @@ def _describing(body: Body, pairs: list[tuple[str, str]]) -> list[tuple[str, str
         lower = name.lower()
         if lower == "content-length" and body.text is not None:
             if not body.encoding:
-                result.append((name, str(len(body.text.encode(body.charset or "utf-8", "replace")))))
+                result.append((name, str(len(body.decoded()))))
         elif lower not in headers.DIGESTS:
             result.append((name, value))
     return result

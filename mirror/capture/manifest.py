@@ -23,7 +23,6 @@ class Manifest(Struct, kw_only=True):
     ended: str | None = None
     stopped: str | None = None
     unread: bool = False  # the budget ended before a replay had read its capture
-    unanswered: int = 0  # requests in flight when a replay stopped
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     deleted_segments: int = 0
     last_deleted: list[str] = []

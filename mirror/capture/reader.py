@@ -41,7 +41,7 @@ class Capture:
             if not path.is_dir():
                 self._named.add(path)
             for file in _files(path) if path.is_dir() else [path]:
-                found.setdefault(file.resolve(), file)
+                found.setdefault(Path(os.path.realpath(file)), file)
         self._manifests = sorted(file for file in found.values() if file.name.endswith(manifest.SUFFIX))
         self._segments = sorted(set(found.values()).difference(self._manifests))
 

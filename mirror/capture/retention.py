@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from mirror.capture.writer import count_records
+
 _WRITTEN_BY_SERVE = re.compile(r"serve-\d{8}T\d{6}Z-[0-9a-f]{12}-\d{6,}\.jsonl")
 
 
@@ -31,4 +33,4 @@ def _delete(path: Path) -> int:
     with path.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         path.unlink()
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+        return count_records(file)

@@ -196,7 +196,7 @@ def _outcome(against: Against, differences: list[Difference], unread: str | None
 
 
 def _failed(against: Against, candidate: Answer) -> Comparison:
-    if candidate.failure == Failure.NO_DESCRIPTORS:  # ours, not the candidate's
+    if candidate.failure in (Failure.NO_DESCRIPTORS, Failure.STALLED):  # ours, not the candidate's
         return Comparison(against, "skipped", {}, [], Reason.OVERLOAD)
     return Comparison(against, "failed", {}, [], candidate.failure, duration_ms=_milliseconds(candidate))
 

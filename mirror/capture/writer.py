@@ -6,9 +6,12 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from mirror.capture.record import unique_name
 from mirror.capture.sealing import Redacted
+
+Position = tuple[str, int, int]  # a writer's token, its last segment's number, and that segment's size
 
 
 class SegmentWriter:
@@ -31,6 +34,10 @@ class SegmentWriter:
         self._fd: int | None = None
         self._size = self._number = 0
         self._opened = 0.0
+
+    @property
+    def position(self) -> Position:
+        return self._token, self._number, self._size
 
     def write(self, records: Sequence[Redacted]) -> tuple[int, OSError | None]:
         """How many were written, and what stopped the rest. Call it with none to close a segment on time."""
@@ -80,3 +87,20 @@ class SegmentWriter:
         self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         fcntl.flock(self._fd, fcntl.LOCK_EX)
         return self._fd
+
+
+def count_records(file: BinaryIO) -> int:
+    return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+
+
+def records_after(folder: Path, position: Position) -> int:
+    """How many a writer went on to write."""
+    token, number, size = position
+    count = 0
+    for path in folder.glob(f"*-{token}-*.jsonl"):
+        own_number = int(path.stem.rpartition("-")[2])
+        if own_number >= number:
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                file.seek(size if own_number == number else 0)
+                count += count_records(file)
+    return count

@@ -26,9 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"mirror: {error.filename or 'cannot go on'}: {error.strerror or type(error).__name__}", file=sys.stderr)
+        return 2
     except Exception as error:  # noqa: BLE001  its message may quote traffic
         _report_crash("internal_error", **crash.describe(error))
         return _INTERNAL_ERROR

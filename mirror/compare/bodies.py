@@ -14,13 +14,13 @@ _decode = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda word: f"<{
 
 
 def decoded(reply: Response) -> bytes | None:
-    """None where the body is not at hand. One whose compression cannot be undone is taken as it is."""
+    """None where the body is not at hand. One whose compression is broken equals only its like."""
     if not isinstance(reply.body, bytes):
         return None
     try:
         return content.decompress(reply.body, header(reply.headers, "content-encoding")) if reply.body else b""
     except content.Unreadable:
-        return reply.body
+        return b"\0undecodable\0" + reply.body
 
 
 def compare(

@@ -1,7 +1,10 @@
 """Compares headers and cookies, leaving out those that frame a reply or describe one request."""
 
 import re
+import time
 from collections.abc import Iterator
+from email.utils import parsedate_tz
+from itertools import zip_longest
 
 from mirror.compare import traits
 from mirror.compare.difference import RawDifference
@@ -13,7 +16,7 @@ _NOT_COMPARED = re.compile(
     r"|server-timing|x-runtime|.*(?:response|process|processing|service)-time|.*rate-?limit-(?:remaining|reset|used)"
 )
 _GENERATED = 16  # characters, from which a cookie's value is taken for a new session's
-_EXPIRES = re.compile(r"(?i)expires=.*")
+_SCOPE = re.compile(r";\s*((?:path|domain)=[^;]*)")
 
 
 def compare(expected: Headers, actual: Headers, same_body: bool, times: traits.Times) -> Iterator[RawDifference]:
@@ -27,10 +30,13 @@ def compare(expected: Headers, actual: Headers, same_body: bool, times: traits.T
         elif _meaning(name, old) != _meaning(name, new):
             yield RawDifference("value", ("header", name), old, new, traits.of(name, old, new, times))
     for name in sorted(cookies_before.keys() | cookies_after.keys()):
-        yield from _cookie(name, cookies_before.get(name), cookies_after.get(name))
+        # One name may be set several times, for different paths or domains.
+        lines = (sorted(side.get(name, []), key=_scope) for side in (cookies_before, cookies_after))
+        for old, new in zip_longest(*lines):
+            yield from _cookie(name, old, new, times)
 
 
-def _cookie(name: str, old: str | None, new: str | None) -> Iterator[RawDifference]:
+def _cookie(name: str, old: str | None, new: str | None, times: traits.Times) -> Iterator[RawDifference]:
     before, after = _value(old), _value(new)
     if old is None or new is None:
         yield RawDifference("added" if old is None else "removed", ("cookie", name), before, after)
@@ -38,18 +44,18 @@ def _cookie(name: str, old: str | None, new: str | None) -> Iterator[RawDifferen
     if before != after:
         fresh = min(len(before or ""), len(after or "")) >= _GENERATED
         yield RawDifference("value", ("cookie", name), before, after, (traits.FRESH,) if fresh else ())
-    if _attributes(old) != _attributes(new):
+    if _attributes(old, times.expected) != _attributes(new, times.actual):
         yield RawDifference("value", ("header", "set-cookie"), old, new)
 
 
-def _by_name(headers: Headers) -> tuple[dict[str, str], dict[str, str]]:
+def _by_name(headers: Headers) -> tuple[dict[str, str], dict[str, list[str]]]:
     joined: dict[str, str] = {}
-    cookies = {}
+    cookies: dict[str, list[str]] = {}
     for written, value in headers:
         name = written.lower()
         if name == "set-cookie":
             cookie, equals, _ = value.partition(";")[0].partition("=")
-            cookies[cookie.strip() if equals else ""] = value
+            cookies.setdefault(cookie.strip() if equals else "", []).append(value)
         elif not _NOT_COMPARED.fullmatch(name):
             joined[name] = f"{joined[name]}, {value}" if name in joined else value
     return joined, cookies
@@ -67,5 +73,14 @@ def _value(line: str | None) -> str | None:
     return None if line is None else line.partition(";")[0].split("=", 1)[-1].strip()
 
 
-def _attributes(line: str) -> set[str]:
-    return {_EXPIRES.sub("expires", part.strip()).lower() for part in line.split(";")[1:]}
+def _scope(line: str) -> list[str]:
+    return sorted(_SCOPE.findall(line.lower()))
+
+
+def _attributes(line: str, now: float) -> set[str]:
+    """An expiry date moves with the clock, so only whether it has passed is compared."""
+    attributes = set()
+    for part in map(str.strip, line.split(";")[1:]):
+        date = parsedate_tz(part[8:]) if part.lower().startswith("expires=") else None
+        attributes.add(f"expired={date[:6] <= time.gmtime(now + 1)[:6]}" if date else part.lower())
+    return attributes

@@ -42,8 +42,9 @@ def check_targets(settings: Settings) -> list[str]:
 
 
 def check_folder(name: str, folder: Path) -> None:
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.exists(path))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
+    too_long = any(len(os.fsencode(part)) > 255 for part in folder.parts)
+    if too_long or not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
         raise UsageError(f"{name}: cannot write records to {folder}; pass --dir with a folder that can be written")
 
 

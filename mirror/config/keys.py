@@ -30,7 +30,8 @@ def read_secret(path: Path) -> bytes:
 
 def write_secret(path: Path) -> None:
     """Raises FileExistsError rather than replace a key. Processes that race never see half a file."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        path.parent.mkdir(mode=0o700, parents=True)
     with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
         draft.write(Key.new_secret() + b"\n")
         draft.flush()
@@ -43,7 +44,7 @@ def find_secret(key_file: Path | None, capture: Path | None = None) -> bytes:
     if key_file:
         return read_secret(key_file)
     path = default_key_file()
-    if capture and capture.resolve() == path.parent.resolve():
+    if capture and os.path.realpath(capture) == os.path.realpath(path.parent):
         raise UsageError(f"capture.dir: {capture} is where the key is kept; pass --dir with another folder")
     if not os.path.exists(path):
         try:
@@ -56,5 +57,5 @@ def find_secret(key_file: Path | None, capture: Path | None = None) -> bytes:
 
 
 def key_warnings(key_file: Path | None, capture: Path) -> Iterator[str]:
-    if (key_file or default_key_file()).resolve().is_relative_to(capture.resolve()):
+    if Path(os.path.realpath(key_file or default_key_file())).is_relative_to(os.path.realpath(capture)):
         yield "the key is inside the capture's folder: whoever gets a copy of that can test guesses; move the key"

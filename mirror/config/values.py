@@ -134,8 +134,12 @@ def header_name(value: object) -> str:
     return text(value)
 
 
+def _has_valid_labels(name: str) -> bool:
+    return not name or all(0 < len(label) < 64 for label in name.removesuffix(".").split("."))
+
+
 def host(value: object) -> str:
-    if not re.fullmatch(r"[\w.:\[\]-]*", text(value), re.ASCII):
+    if not re.fullmatch(r"[\w.:\[\]-]*", text(value), re.ASCII) or not _has_valid_labels(text(value)):
         raise ValueError("it must be a host, with its port if it needs one, like 'api.example.com'")
     return text(value)
 
@@ -152,7 +156,7 @@ def listener(value: object) -> Address:
     if written.startswith("unix:"):
         return _unix(written)
     match = re.fullmatch(r"(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})", written, re.ASCII)
-    if match is None or int(match[3]) > 65535:
+    if match is None or int(match[3]) > 65535 or not _has_valid_labels(match[1] or match[2] or ""):
         raise ValueError(
             f"{value!r} is not an address; write '127.0.0.1:8080', '[::1]:8080' or 'unix:/run/mirror.sock'"
         )

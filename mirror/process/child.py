@@ -22,6 +22,7 @@ from mirror.process.frames import Channel
 from mirror.process.messages import Event, LinkLost, Ready
 
 TALLY_INTERVAL = 0.2  # seconds
+FLUSH_TIMEOUT = 40.0  # seconds for the worker to work off a full queue at the end, which takes about ten
 _MAX_BACKLOG = 256 * 1024  # of notices, should the supervisor stall
 _LOG_INTERVAL = 10.0  # seconds between two lines about one thing
 

@@ -6,11 +6,9 @@ import socket
 import sys
 
 from mirror.config.serving import ServingSettings
-from mirror.process.child import TALLY_INTERVAL, Parent, run_child
+from mirror.process.child import FLUSH_TIMEOUT, TALLY_INTERVAL, Parent, run_child
 from mirror.proxy.context import Context
 from mirror.proxy.server import Server
-
-_HAND_OVER_WAIT = 5.0  # seconds that the worker gets to take the last copies
 
 
 async def serve(parent: Parent, settings: ServingSettings) -> None:
@@ -26,7 +24,7 @@ async def serve(parent: Parent, settings: ServingSettings) -> None:
     tick()
     await parent.accept_links(context.tee.attach, lambda _number, _frame: None)
     await server.drain()
-    await context.tee.close(_HAND_OVER_WAIT)
+    await context.tee.close(FLUSH_TIMEOUT)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,8 @@ class Relay(Call):
         self._copy(failure)
         client = self._client
         if self.reply is None:
-            status = status_for(failure)
+            # A whole request from a client that has closed its side was only waiting for the primary.
+            status = status_for(Failure.TIMEOUT if failure == Failure.CLIENT_LEFT and client.reader.done else failure)
             problem = f"primary: {failure}" if status >= 500 else failure
             client.write(refusal(status, problem, self._request.method == b"HEAD"))
             client.end(linger=status < 500)

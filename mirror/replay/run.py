@@ -13,12 +13,13 @@ from mirror import crash
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.reader import Capture
 from mirror.capture.record import Record, format_time, unique_name
+from mirror.capture.requests import restore
 from mirror.capture.sealing import Answers, Sealer
 from mirror.capture.writer import SegmentWriter
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
+from mirror.replay.alarm import OutOfTime, alarm
 from mirror.replay.backlog import Backlog
-from mirror.replay.requests import restore
 from mirror.report.fold import Fold
 from mirror.report.model import Report
 from mirror.shadow.selection import RateCap, is_stream, select
@@ -26,6 +27,7 @@ from mirror.shadow.sender import Sender
 from redact import Body, Redactor, Request
 
 _LOADING_SHARE = 1 / 3  # of the budget
+_PATIENCE = 1.0  # seconds, beyond ten times the recorded duration, after which a request in flight looks hung
 _REPORT_RESERVE = 0.1  # seconds of the budget
 
 
@@ -42,18 +44,19 @@ class Replay:
         folder, capture = settings.replay.dir, settings.capture
         self._writer = SegmentWriter(folder, "replay", capture.segment_size, capture.segment_age) if folder else None
         self._left = 0  # records that are neither compared nor counted yet
-        self._interrupted = False
+        self._deadline = 0.0
+        self._interrupted = self._out_of_time = False
 
     def run(self, capture: Capture, started: float) -> Report:
         """`started` is when the budget began, by `time.monotonic`."""
         budget = self._settings.replay.budget
-        deadline = started + budget - _REPORT_RESERVE
+        self._deadline = deadline = started + budget - _REPORT_RESERVE
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_interrupted", True))
         loading_ends = min(time.monotonic() + budget * _LOADING_SHARE, deadline)
         with contextlib.closing(Backlog(capture, loading_ends, lambda: self._interrupted)) as backlog:
             self._left = len(backlog)
-            stopped = uvloop.run(self._send_until(backlog, deadline))
+            stopped = uvloop.run(self._send_in_time(backlog))
         manifest = self._manifest
         manifest.unread = not backlog.whole
         manifest.stopped = "budget" if manifest.unread and stopped == "exhausted" else stopped
@@ -64,13 +67,14 @@ class Replay:
         self._save()
         return self._fold.report()
 
-    async def _send_until(self, backlog: Backlog, deadline: float) -> str:
+    async def _send_in_time(self, backlog: Backlog) -> str:
         crash.guard_loop(self._internal_error)
         sender = Sender(self._settings, self._settings.replay.concurrency)
         sending = asyncio.create_task(self._send(backlog, sender))
-        while not (sending.done() or self._interrupted) and (left := deadline - time.monotonic()) > 0:
+        while not (sending.done() or self._interrupted) and (left := self._deadline - time.monotonic()) > 0:
             await asyncio.wait([sending], timeout=min(left, 0.05))
-        stopped = "interrupted" if self._interrupted else sending.result() if sending.done() else "budget"
+        in_time = sending.done() and not self._out_of_time
+        stopped = "interrupted" if self._interrupted else sending.result() if in_time else "budget"
         sending.cancel()
         await sender.close()
         return stopped
@@ -91,8 +95,9 @@ class Replay:
                 await sender.turn(is_write)
                 while wait := rate.take(time.monotonic()):  # noqa: ASYNC110
                     await asyncio.sleep(wait)
-                took = (record.response and record.response.duration_ms) or 0
-                sender.send(request, is_write, max(took, 0) / 1000, partial(self._answered, record))
+                took = max((record.response and record.response.duration_ms) or 0, 0) / 1000
+                overdue = time.monotonic() + _PATIENCE + 10 * took
+                sender.send(request, is_write, took, partial(self._answered, record, overdue))
                 sent += 1
             except ValueError:
                 self._skip(Reason.UNREADABLE)
@@ -100,7 +105,9 @@ class Replay:
         return stopped
 
     def _reason_to_skip(self, record: Record, request: Request) -> Reason | None:
-        if record.response and is_stream(record.response.status, record.response.headers):
+        if record.comparison and record.comparison.reason == Reason.MARKED:
+            return Reason.MARKED
+        if is_stream(request, record.response.headers if record.response else ()):
             return Reason.STREAM
         if isinstance(request.body, Body):
             return Reason.BODY_OMITTED
@@ -108,12 +115,17 @@ class Replay:
             return Reason.NO_REPLY
         return None
 
-    def _answered(self, record: Record, asking: asyncio.Task[Answers]) -> None:
+    def _answered(self, record: Record, overdue: float, asking: asyncio.Task[Answers]) -> None:
         if asking.cancelled():
-            self._manifest.unanswered += 1
+            if time.monotonic() > overdue and not self._out_of_time:
+                self._skip(Reason.UNANSWERED)
             return
         try:
-            sealed = self._sealer.replayed(record, asking.result())
+            with alarm(self._deadline):
+                sealed = self._sealer.replayed(record, asking.result())
+        except OutOfTime:
+            self._out_of_time = True
+            return
         except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
             self._internal_error("internal_error", **crash.describe(error))
             self._skip(Reason.INTERNAL_ERROR)

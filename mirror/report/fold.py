@@ -40,6 +40,8 @@ class Fold:
         elif kinds - {"wording"}:
             self._counts["changed"] += 1
             self._flipped += "decision" in kinds
+        elif "status" in judgement.noise:  # beside another status, nothing else was compared
+            self.count("skipped", Reason.EXCLUDED)
         elif comparison.reason:  # what was compared is alike, but not all of it was
             self.count("skipped", comparison.reason)
         else:
@@ -62,7 +64,7 @@ class Fold:
     def report(self) -> Report:
         counts = Counts(seen=self._counts.total(), **self._counts)
         lost = sum(n for reasons in self._reasons.values() for reason, n in reasons.items() if reason not in CHOSEN)
-        verdict, why = _verdict(counts, lost)
+        verdict, why = _verdict(counts, lost, self._reasons["skipped"][Reason.UNANSWERED])
         stops = sorted(each.stopped or "interrupted" for each in self._manifests if each.command == "replay")
         return Report(
             v=FORMAT,
@@ -90,21 +92,23 @@ class Fold:
             yield "Writes were not sent. If the candidate has data of its own, --allow-writes ROUTE sends them."
         if any(each.unread for each in self._manifests):
             yield "The replay stopped before it had read the whole capture; the unread records are not counted."
-        if unanswered := sum(each.unanswered for each in self._manifests):
-            yield f"{unanswered} requests were still waiting for an answer when the replay stopped."
+        if deleted := self._reasons["dropped"][Reason.DELETED]:
+            yield f"The disk cap deleted the oldest {deleted} records. The verdict covers only the rest."
         if any(each.ended is None for each in self._manifests):
             yield "A run is still going, or was killed: its last moments may be missing."
         if self._findings.capped:
             yield f"Only {MAX_FINDINGS} findings are listed; the counts cover all."
 
 
-def _verdict(counts: Counts, lost: int) -> tuple[Verdict, str]:
+def _verdict(counts: Counts, lost: int, unanswered: int) -> tuple[Verdict, str]:
     compared = counts.matched + counts.reworded + counts.changed + counts.failed
     if counts.changed or counts.failed:
         parts = [f"{count} {name}" for count, name in ((counts.changed, "changed"), (counts.failed, "failed")) if count]
         return "fail", f"{' and '.join(parts)} of {compared} compared"
     if not compared:
         return "inconclusive", "nothing was compared"
+    if unanswered:
+        return "inconclusive", f"{unanswered} requests were long overdue when the replay stopped"
     if lost > compared:
         return "inconclusive", f"most of the evidence was lost: {lost} lost, {compared} compared"
     return "pass", f"no change in {compared} compared"

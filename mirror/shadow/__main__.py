@@ -1,6 +1,5 @@
 """The worker, as the supervisor starts it."""
 
-import asyncio
 import contextlib
 import os
 
@@ -9,7 +8,6 @@ from mirror.process.frames import Channel
 from mirror.shadow.worker import Worker, WorkerSettings
 
 _NICENESS = 10
-_LAST_COPIES = 3.0  # seconds to wait for the serving process to close its link
 _GRACE = 3.0  # seconds for the targets to answer what is left
 
 
@@ -23,10 +21,8 @@ async def work(parent: Parent, settings: WorkerSettings) -> None:
         links[:] = [*(other for other in links if other.open), link]
 
     await parent.accept_links(attach, worker.receive)
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_LAST_COPIES):
-            for link in links:
-                await link.closed.wait()
+    for link in links:  # the serving process closes it, at the latest by exiting
+        await link.closed.wait()
     await worker.close(_GRACE)
 
 

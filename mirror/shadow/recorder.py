@@ -67,4 +67,6 @@ class Recorder:
         if deleted:
             unrecorded["dropped", Reason.DELETED] += sum(deleted.values())
         counts = [(*why, count) for why, count in unrecorded.items()]
-        self._parent.notices.send(Tally(settled=settled, unrecorded=counts, deleted=list(deleted)))
+        self._parent.notices.send(
+            Tally(settled=settled, unrecorded=counts, deleted=list(deleted), position=self._writer.position)
+        )

@@ -27,9 +27,10 @@ def select(request: Request, settings: CandidateSettings) -> tuple[Reason | None
     return None, bool(writes)
 
 
-def is_stream(status: int, headers: Headers) -> bool:
-    """A tunnel or an event stream: it has no end that two versions would share."""
-    return status == 101 or header(headers, "content-type").lower().startswith("text/event-stream")
+def is_stream(request: Request, reply_headers: Headers) -> bool:
+    """An offer of a tunnel, taken or not, or an event stream: it has no end that two versions would share."""
+    is_events = header(reply_headers, "content-type").lower().startswith("text/event-stream")
+    return is_events or bool(header(request.headers, "upgrade"))
 
 
 class RateCap:

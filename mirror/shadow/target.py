@@ -62,6 +62,11 @@ class Target:
             ask.abandon()
             ask.timer.cancel()
         reply, failure = (result, "") if isinstance(result, Response) else (None, result)
+        if (
+            failure == Failure.CONNECT_TIMEOUT
+            and time.perf_counter() - started > self._settings.connect_timeout + _STALL
+        ):
+            failure = Failure.STALLED
         secrets = [value.rpartition(" ")[2] for _, value in self._own]
         return Answer(reply, failure, time.time(), time.perf_counter() - started, secrets)
 

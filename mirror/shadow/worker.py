@@ -80,9 +80,11 @@ class Worker:
         excluded = self._settings.capture.exclude
         if excluded and any_matches(excluded, job.request.method, segments(job.request.target)):
             self._recorder.count(job.link, "skipped", Reason.EXCLUDED)
+        elif marked:
+            self._finish(job, Reason.MARKED)
         elif self._settings.candidate.url is None:
             self._finish(job, None)
-        elif reason := Reason.MARKED if marked else self._reason_to_skip(job):
+        elif reason := self._reason_to_skip(job):
             self._finish(job, reason)
         else:
             self._waiting_bytes += job.size
@@ -95,7 +97,7 @@ class Worker:
             return reason
         if not is_sampled(request, self._settings.candidate.sample):
             return Reason.SAMPLED_OUT
-        if reply and is_stream(reply.status, reply.headers):
+        if is_stream(request, reply.headers if reply else ()):
             return Reason.STREAM
         if reply is None or job.primary.failure:
             return Reason.NO_REPLY

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.record import format_time
+from mirror.capture.writer import Position, records_after
 from mirror.process.messages import Tally
 from mirror.reasons import Reason
 
@@ -18,6 +19,7 @@ class Ledger:
         self._folder = folder
         self._unsettled = Counter[int]()  # by link
         self._last_dead_link = 0
+        self._position: Position | None = None
         self._saved = b""
 
     def add(self, tally: Tally) -> None:
@@ -26,14 +28,17 @@ class Ledger:
         self.manifest.note_deleted(tally.deleted)
         self._unsettled.update(tally.handed)
         self._unsettled.subtract(tally.settled)
-        self.worker_gone(self._last_dead_link)
+        self._position = tally.position or self._position
+        self._write_off()
 
-    def worker_gone(self, last_link: int) -> None:
-        """What was handed over on links up to this one, and is not settled, never will be."""
+    async def worker_gone(self, last_link: int) -> None:
+        """What was handed over on links up to this one, and is neither settled nor on the disk, is lost."""
+        position, self._position = self._position, None
+        if position:
+            written = await asyncio.to_thread(records_after, self._folder, position)
+            self._unsettled[last_link] -= written
         self._last_dead_link = last_link
-        for link, count in list(self._unsettled.items()):
-            if link <= last_link and count >= 0:
-                self._count("dropped", Reason.WORKER_LOST, self._unsettled.pop(link))
+        self._write_off()
 
     def end(self) -> None:
         self.manifest.ended, self.manifest.stopped = format_time(time.time()), "shutdown"
@@ -44,6 +49,11 @@ class Ledger:
         if content != self._saved:
             await asyncio.to_thread(write_manifest, self._folder, self.manifest.run, content)
             self._saved = content
+
+    def _write_off(self) -> None:
+        for link, count in list(self._unsettled.items()):
+            if link <= self._last_dead_link and count >= 0:
+                self._count("dropped", Reason.WORKER_LOST, self._unsettled.pop(link))
 
     def _count(self, outcome: str, reason: str, count: int) -> None:
         if count:

@@ -16,6 +16,7 @@ from mirror.capture.manifest import Manifest
 from mirror.capture.record import format_time, unique_name
 from mirror.config.serving import ServingSettings
 from mirror.config.settings import Settings
+from mirror.process.child import FLUSH_TIMEOUT
 from mirror.process.messages import Event, Notice, Ready, Tally
 from mirror.shadow.worker import WorkerSettings
 from mirror.supervisor.child import Child
@@ -25,7 +26,7 @@ from mirror.supervisor.listener import Listener
 _TICK = 0.5  # seconds between savings of the manifest
 _SILENT_TICKS = 60  # after which a worker is taken for stuck, and replaced
 _FIRST_BACKOFF, _LAST_BACKOFF = 0.05, 5.0  # seconds before a restart
-_STOP_WAIT = 7.0  # seconds that a child gets to stop, on top of the drain
+_STOP_WAIT = FLUSH_TIMEOUT + 5  # seconds that a child gets to stop, on top of the drain
 _MAX_DESCRIPTORS = 1 << 20
 
 
@@ -72,7 +73,7 @@ class Supervisor:
             if self._worker.child:
                 self._worker.child.wake()
             await self._end(self._serving, serving, self._settings.proxy.drain_timeout + _STOP_WAIT)
-            await self._end(self._worker, worker, 2 * _STOP_WAIT)
+            await self._end(self._worker, worker, _STOP_WAIT)
         self._ledger.end()
         await self._save()
         self._log.info("stopped", unrecorded=dict(self._ledger.totals))
@@ -95,7 +96,7 @@ class Supervisor:
                 code = await role.child.watch(partial(self._notice, role))
                 role.child = None
                 if role is self._worker:
-                    self._ledger.worker_gone(self._link)
+                    await self._ledger.worker_gone(self._link)
                 if role.stopping:
                     return
                 self._log.error("child_died", process=role.name, exit_code=code)

@@ -12,8 +12,6 @@ from mirror.wire.reader import ReplyReader
 IDEMPOTENT = frozenset({b"GET", b"HEAD", b"OPTIONS", b"TRACE", b"PUT", b"DELETE"})
 _MAX_HELD = 256 * 1024  # of a streamed request, kept for a retry
 _MAX_INTERIM = 100
-# A handler that answers HEAD as it does GET sends a body late. It must arrive before somebody else's turn.
-_HEAD_QUARANTINE = 0.05
 
 
 class Call(ABC):
@@ -80,9 +78,6 @@ class Call(ABC):
             return
         if not (reusable and self.reply and self.reply.keep_alive) or self.reply_reader.buffer:
             connection.close()
-        elif self._is_head:
-            connection.borrower = None
-            self._pool.loop.call_later(_HEAD_QUARANTINE, self._pool.give_back, connection)
         else:
             self._pool.give_back(connection)
 

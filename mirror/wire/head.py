@@ -123,6 +123,9 @@ def parse_reply(head: bytes, to_head_request: bool) -> ReplyHead | None:
             reply.keep_alive = False
         reply.length = 0
     elif to_head_request or reply.status == 304:
+        # A handler that answers these as it does GET sends the body late, where it would pass for the next reply.
+        if reply.length and (to_head_request or reply.length != UNTIL_CLOSE):
+            reply.keep_alive = False
         reply.length = 0
     elif reply.length == UNTIL_CLOSE:
         reply.keep_alive = False

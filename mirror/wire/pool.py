@@ -4,6 +4,7 @@ import asyncio
 import errno
 import ssl
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
 
 from mirror.reasons import Failure
@@ -63,7 +64,16 @@ class Pool:
 
     async def connect(self, caller: Caller) -> None:
         """Open a new connection, and tell the caller how that went."""
-        address, ready = self._address, caller.upstream_ready
+        try:
+            failure = await self._open(caller.upstream_ready)
+        except Exception:  # our own fault must not leave the caller waiting
+            caller.upstream_unreachable(Failure.UNREACHABLE)
+            raise
+        if failure:
+            caller.upstream_unreachable(failure)
+
+    async def _open(self, ready: Callable[[Connection], None]) -> Failure | None:
+        address = self._address
         connection = TlsConnection(ready, self._tls, self._server_name) if self._tls else Connection(ready)
         failure = Failure.TLS if self._tls else Failure.UNREACHABLE
         try:
@@ -78,8 +88,7 @@ class Pool:
         finally:
             if not connection.established.done():
                 connection.close()
-        if not connection.established.result():
-            caller.upstream_unreachable(failure)
+        return None if connection.established.result() else failure
 
     def close(self) -> None:
         if self._expiry:

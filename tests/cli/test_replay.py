@@ -100,11 +100,34 @@ def test_a_baseline_that_is_down_is_not_the_candidate_s_fault(replay, upstream):
     assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.baseline_failed": 2})
 
 
-def test_the_budget_ends_a_run_against_a_hanging_candidate(replay, upstream, monkeypatch):
+def test_the_budget_ends_a_run_against_a_hanging_candidate_which_does_not_pass(replay, upstream, monkeypatch):
     monkeypatch.setenv("MIRROR_CANDIDATE_TIMEOUT", "10m")
-    report = replay(reads(50), upstream(script=hang), "--budget", "3s")
-    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.budget": 50})
-    assert report["replay"]["stopped"] == "budget"
+    candidate = upstream(
+        script=lambda peer, head: hang(peer, head) if int(head.target[1:]) >= 20 else not peer.send(reply(USER))
+    )
+    report = replay(reads(50), candidate, "--budget", "5s")
+    assert counts(report) == {"matched": 20, "skipped.unanswered": 8, "skipped.budget": 22}
+    assert (report["verdict"], report["replay"]["stopped"]) == ("inconclusive", "budget")
+
+
+def test_the_budget_ends_a_comparison_that_never_would(upstream, tmp_path):
+    endless = "import mirror.capture.sealing as s, time\ns.compare_recorded = lambda *_: time.sleep(600)"
+    (tmp_path / "sitecustomize.py").write_text(endless)
+    arguments = (*write_capture(tmp_path, reads(3)), "--candidate", upstream().url, "--budget", "3s")
+    report = mirror_json("replay", *arguments, env={"PYTHONPATH": str(tmp_path)})
+    assert (counts(report), report["replay"]["stopped"]) == ({"skipped.budget": 3}, "budget")
+
+
+def test_a_changed_short_cookie_is_no_noise_behind_its_pseudonym(replay, upstream):
+    records = reads(1, response(b"", ("Set-Cookie", "role=user")))
+    assert counts(replay(records, upstream(reply(b"", "Set-Cookie: role=admin")))) == {"changed": 1}
+
+
+def test_a_request_that_arrived_marked_is_not_replayed(serve, upstream):
+    sidecar, candidate = serve(upstream()), upstream()
+    sidecar.ask(request("GET /", "X-Mirror: 1"))
+    sidecar.stop()
+    assert counts(mirror_json("replay", sidecar.capture, "--candidate", candidate.url)) == {"skipped.marked": 1}
 
 
 def test_max_requests(replay, upstream):

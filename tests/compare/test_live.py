@@ -41,6 +41,19 @@ JSON = ("Content-Type", "application/json")
             response(b"", ("Set-Cookie", "a=1")),
             [("value", "header.set-cookie")],
         ),
+        (
+            response(b"", *[("Set-Cookie", f"a=; Path=/{n}") for n in "12"]),
+            response(b"", ("Set-Cookie", "a=; Path=/1")),
+            [("removed", "cookie.a")],
+        ),
+        (
+            *(response(b"", ("Set-Cookie", f"a=1; Expires=Thu, 01-Jan-{year} 00:00:00 GMT")) for year in (2099, 1970)),
+            [("value", "header.set-cookie")],
+        ),
+        (
+            *(response(body, ("Content-Encoding", "gzip")) for body in (gzip.compress(b"a", mtime=0), b"a")),
+            [("value", "body")],
+        ),
         (response(b"", ("Set-Cookie", "a=1")), b"", [("removed", "cookie.a")]),
     ],
     ids=lambda value: ascii(value)[:30],
@@ -95,6 +108,11 @@ def test_rules_name_places_per_route_and_inside_arrays():
         ("decision", ["GET /x/{id}", "GET /y"]),
         ("value", ["GET /y"]),
     ]
+
+
+def test_an_ignored_status_is_no_match():
+    report = fold([compared({"a": 1}, response({"b": 2}, status=201))], ignore=["status"])
+    assert (report.counts.matched, report.counts.skipped) == (0, 1)
 
 
 def test_a_difference_shows_pseudonyms():

@@ -86,7 +86,8 @@ def test_a_client_that_leaves_frees_the_primary(serve, upstream):
     sidecar = serve(primary, config='proxy.half_close_timeout = "300ms"')
     with sidecar.connect() as client:
         client.send(request())
-        eventually(lambda: primary.requests)
+        client.sock.shutdown(socket.SHUT_WR)
+        assert client.reply().status == 504
     eventually(lambda: not primary.open)
     assert eventually(sidecar.records)[0]["error"] == "client_left"
 

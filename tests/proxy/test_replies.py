@@ -102,21 +102,21 @@ def test_a_sloppy_reply_is_made_regular_and_spoils_no_other(client, primary, slo
     assert client.ask(request("POST /", body=b"")).body == b"next"
 
 
-def test_a_late_body_after_head_reaches_nobody(client, primary):
-    asked_again = threading.Event()
+@pytest.mark.parametrize(("method", "status"), [("HEAD", 200), ("GET", 304), ("GET", 204)])
+def test_a_late_body_after_a_reply_that_has_none_reaches_nobody(client, primary, method, status):
+    stored = reply(b"private")
 
     def answer(peer, head):
-        if head.method == "HEAD":
-            peer.send(reply(None, "Content-Length: 7"))
-            asked_again.wait(5)
-        peer.send(b"private" if head.method == "HEAD" else reply())
+        if getattr(peer, "owes_body", False):
+            peer.send(stored)
+        peer.owes_body = head.target == "/first"
+        peer.send(reply(None, f"Content-Length: {len(stored)}", status=status) if peer.owes_body else reply())
         return True
 
     primary.script = answer
-    client.send(request("HEAD /") + request("POST /", body=b""))
-    client.reply(to_head=True)
-    asked_again.set()
-    assert client.reply().body == b"ok"
+    client.ask(request(f"{method} /first"))
+    time.sleep(0.1)
+    assert client.ask(request("POST /", body=b"")).body == b"ok"
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,12 @@ def test_bytes_that_come_with_the_heads_and_after_a_half_close_are_tunnelled(cli
     assert client.file.read() == b"first EARLY LATE"
 
 
+def test_a_refused_upgrade_is_not_mirrored(serve, upstream):
+    sidecar = serve(upstream(reply(status=403)), upstream(reply(status=426)))
+    sidecar.ask(OFFER)
+    assert counts(sidecar.report()) == {"skipped.stream": 1}
+
+
 def test_a_refused_upgrade_keeps_its_body_and_opens_no_tunnel(client, primary):
     primary.answer = reply(b"not for you", status=403)
     assert client.ask(OFFER).body == b"not for you"

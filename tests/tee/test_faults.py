@@ -16,6 +16,12 @@ from tests.support.http import reply, request
 from tests.support.sidecar import counts, eventually, mirror_json
 from tests.support.upstream import hang, refusing_port
 
+DIE_AFTER_WRITING = """
+import os
+from mirror.capture.writer import SegmentWriter
+write = SegmentWriter.write
+SegmentWriter.write = lambda self, records: os._exit(1) if (result := write(self, records))[0] else result
+"""
 MB = 1 << 20
 BODY = {"text": "word " * 20_000}
 
@@ -134,10 +140,11 @@ def test_a_killed_worker(serve, upstream):
     serve_all(sidecar, 40)
     worker.kill()
     serve_all(sidecar, 40)
+    eventually(lambda: len(sidecar.events("recording")) == 2)
     recovers(sidecar)
     result = counts(sidecar.report())
     assert (result["matched"] + result["dropped.worker_lost"], len(result)) == (86, 2)
-    assert 30 <= result["dropped.worker_lost"] < 80
+    assert 30 <= result["dropped.worker_lost"] <= 80
 
 
 @pytest.mark.slow
@@ -223,6 +230,22 @@ def test_a_signal_to_every_process_finishes_what_is_in_flight_and_flushes(serve,
         go_on.set()
         assert (busy.reply().get("connection"), busy.is_closed()) == ("close", True)
     assert counts(sidecar.report()) == {"matched": 2}
+
+
+def test_sigterm_waits_for_a_worker_that_is_behind(serve, upstream):
+    sidecar = serve(upstream(reply([{"email": f"user{number}@mail.test"} for number in range(200)])))
+    sidecar.worker.suspend()
+    serve_all(sidecar, 1500)
+    assert counts(sidecar.report()) == {"skipped.no_candidate": 1500}
+
+
+def test_what_a_killed_worker_had_just_written_is_not_counted_as_lost(serve, upstream, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(DIE_AFTER_WRITING)
+    sidecar = serve(upstream(), env={"PYTHONPATH": str(tmp_path)})
+    serve_all(sidecar, 20)
+    eventually(lambda: sidecar.events("child_died"))
+    report = sidecar.report()
+    assert (report["counts"]["seen"], report["counts"]["skipped"] > 0) == (20, True)
 
 
 def test_the_drain_has_a_deadline(serve, upstream):

@@ -1,7 +1,5 @@
 """A recorded request as it is sent again."""
 
-import base64
-
 from redact import RedactedRequest, Request, content
 
 
@@ -11,8 +9,7 @@ def restore(recorded: RedactedRequest) -> Request:
     if body is None or body.omitted:
         return Request(recorded.method, recorded.target, recorded.headers, body or b"", recorded.trailers)
     try:
-        data = base64.b64decode(body.base64 or "") if body.text is None else body.text.encode(body.charset or "utf-8")
-        data = content.compress(data, body.encoding or "")
-    except (LookupError, content.Unreadable):
-        raise ValueError("unknown charset or encoding") from None
+        data = content.compress(body.decoded(), body.encoding or "")
+    except content.Unreadable:
+        raise ValueError("unknown encoding") from None
     return Request(recorded.method, recorded.target, recorded.headers, data, recorded.trailers)
