@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench
+.PHONY: demo test test-slow lint format bench bench-redaction
 
 demo: .venv/installed
 	$(BIN)/mirror demo
@@ -24,6 +24,10 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench.proxy
+
+bench-redaction: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[dev,bench]'
+	$(BIN)/python -m bench.redaction $(if $(SAMPLES),--samples $(SAMPLES))
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -1,6 +1,7 @@
 """Redacts a body: tells its format from its content and its declared type, and fails closed."""
 
 import base64
+import contextlib
 import re
 
 from redact import content, placeholders
@@ -14,8 +15,12 @@ from redact.scan import Scan
 from redact.tree import Known, Malformed, Members, Tree
 
 _START = re.compile(r"[\s\ufeff]*+")
-_HTML = re.compile(r"(?i)<(?:!doctype html|html|head|body|div|p|span|table|form|ul|h[1-6]|a|script|turbo-\w+)[\s>]")
-_FORM = re.compile(r"[\w.%\[\]-]++=[^&\n]*+(?:&++[\w.%\[\]-]++(?:=[^&\n]*+)?+)++&?\s*+")
+_HTML = re.compile(
+    r"(?i)<(?:!doctype html|html|head|body|div|p|span|table|form|ul|h[1-6]|a(?= href)|script|turbo-\w+)[\s>]"
+)
+_FORM = re.compile(
+    r"[\w.%\[\]-]++=[^&\n]*+(?:&++[\w.%\[\]-]++(?:=[^&\n]*+)?+)++&?\s*+|[\w.%\[\]-]++=[^\s&=%]*+%[^\s&=]*+"
+)
 _TEXTUAL = re.compile(r"text/.*|.*(?:json|xml|script|yaml|toml|csv|graphql|urlencoded|jwt|jose|sql|pem-file).*|")
 _MAX_MULTIPART_DEPTH = 4
 
@@ -75,19 +80,15 @@ class Bodies:
         first, readable = text[start : start + 1], self._scan.book.policy.readable_html
         if media_type == "text/event-stream":
             return "$", events.parse(text)
-        if first in ("{", "[") or ("json" in media_type and first != "<"):
-            try:
+        if first in ("{", "[") or "json" in media_type:
+            with contextlib.suppress(Malformed):
                 return "$", json.parse(text)
-            except Malformed:
-                if "html" not in media_type and "graphql" not in media_type:
-                    raise
         if "graphql" in media_type:
             return "$", graphql.parse(text)
-        if first == "<" and (
-            _HTML.match(text, start) or ("html" in media_type and not text.startswith("<?xml", start))
-        ):
-            return "html", html.parse(text, readable)
-        if first == "<" and not media_type.startswith("application/xhtml"):
+        if first == "<":
+            is_html = ("html" in media_type and not text.startswith("<?xml", start)) or "xhtml" in media_type
+            if is_html or (_HTML.match(text, start) and "xml" not in media_type):
+                return "html", html.parse(text, readable)
             return "xml", xml.parse(text)
         if ("urlencoded" in media_type and "=" in text and "\n" not in text.strip()) or _FORM.fullmatch(text, start):
             return "form", form.parse(text, start, len(text.rstrip()))

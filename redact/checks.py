@@ -11,6 +11,7 @@ _COMMON_CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|65)\d{14}|6011\d{12}|3[47]\d{13
 _JOINED_BEFORE = re.compile(r"[0-9A-Za-z][-./:]")
 _JOINED_AFTER = re.compile(r"[-.][0-9]")
 _NOT_A_DOMAIN = re.compile(r"(?i)@[\d.]+x\.|\.(?:png|jpe?g|gif|svg|webp|avif|js|css|json|service)\Z")
+_VERSION = re.compile(r"(?i)\b(?:version|ver|v|release|build)\W{1,3}\Z")
 _DATE = re.compile(r"(?:19|20)\d\d[-.]\d\d[-.]\d\d|\d\d?[-.]\d\d?[-.](?:19|20)\d\d\Z|\+?\d+\.\d+\Z")
 _IBAN_COUNTRIES = frozenset(
     re.findall(
@@ -60,6 +61,8 @@ def _ip(text: str, start: int, end: int) -> int:
     if (text[start - 1 : start] == "." and text[start - 2 : start - 1].isdigit()) or re.match(
         r"\.\d", text[end : end + 2]
     ):
+        return 0
+    if _VERSION.search(text, max(0, start - 12), start):
         return 0
     try:
         address = ipaddress.ip_address(text[start:end])

@@ -17,6 +17,7 @@ Found = dict[str, tuple[Kind, str]]  # each value's kind and action
 _FEW = 24  # values, for which plain searches cost less than building an automaton
 _ANYWHERE = 16  # characters: a value this long is one even in the middle of a word
 _WHOLE_VALUE = 6  # characters: a shorter name, such as Brown, is more likely a colour where it stands alone
+_CROWD = 100  # forms of names, which is about twenty people
 _MAX_LENGTH = 8192
 _IN_ADDRESS = re.compile(r"[\w.+-]{0,64}@")
 
@@ -65,20 +66,29 @@ def spared_spans(spared: Found, text: str) -> Iterator[tuple[int, int]]:
 class Echo:
     def __init__(self, found: Found) -> None:
         self._entries = list(found.values())
+        self._is_crowd = sum(kind.name == "name" for kind, _ in self._entries) > _CROWD
         values = [encodable(value) for value in found]
         self._automaton = AhoCorasick(values, MatchKind.LeftmostLongest, False, Implementation.ContiguousNFA)
 
-    def find(self, text: str, is_name: bool) -> Iterator[tuple[int, int, Kind, str]]:
+    def find(self, text: str, is_name: bool) -> list[tuple[int, int, Kind, str]]:
         """`is_name` says that the text names a field, where a plain word is the field's own."""
-        for index, start, end in self._automaton.find_matches_as_indexes(encodable(text)):
-            kind, action = self._entries[index]
-            value = text[start:end]
-            if len(value) < _ANYWHERE and (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
-                continue
-            if value.isalpha():
-                is_whole = len(value) == len(text)
-                if kind.name == "name" and is_whole and (len(value) < _WHOLE_VALUE or not value.istitle()):
-                    continue
-                if is_name and value.islower() and not (is_whole and kind.name == "username"):
-                    continue
-            yield start, end, kind, action
+        hits = [
+            (start, end, *self._entries[index])
+            for index, start, end in self._automaton.find_matches_as_indexes(encodable(text))
+            if end - start >= _ANYWHERE or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+        ]
+        return [hit for at, hit in enumerate(hits) if self._is_unambiguous(text, hits, at, is_name)]
+
+    def _is_unambiguous(self, text: str, hits: list[tuple[int, int, Kind, str]], at: int, is_name: bool) -> bool:
+        start, end, kind, _ = hits[at]
+        value = text[start:end]
+        is_whole = len(value) == len(text)
+        if not value.isalpha():
+            return True
+        if is_name and value.islower():
+            return is_whole and kind.name == "username"
+        if kind.name != "name":
+            return True
+        if self._is_crowd:  # among so many names, some are ordinary words: only two in a row are a person
+            return (at > 0 and start - hits[at - 1][1] <= 2) or (at + 1 < len(hits) and hits[at + 1][0] - end <= 2)
+        return not is_whole or (len(value) >= _WHOLE_VALUE and value.istitle())

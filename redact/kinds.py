@@ -8,11 +8,12 @@ from redact.key import Key
 from redact.pseudonyms import dates, numbers, people, tokens
 
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
+_NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,3}|-?[0-9]+\.[0-9]+")
 _FULL_NAME = re.compile(r"(?:[^\W\d_][^\W\d_'’.-]*+['’.-]?)++(?:,? (?:[^\W\d_]++['’.-]?)++){1,3}")
 _NOT_A_NAME = re.compile(r"[/_:<{#]|\d{3}|\A\W*\d")
-_NOT_AN_ADDRESS = re.compile(r"0x[0-9a-fA-F]+|\S+://\S*|[\w.-]+:\d+|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|[A-Za-z_]")
+_NOT_AN_ADDRESS = re.compile(r"0x[0-9a-fA-F]+|\S+://\S*|[\w.-]+:\d+|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|[A-Za-z_0]")
 _SHORT_EXPIRY = re.compile(
     r"(?:0?[1-9]|1[0-2]) ?[/-] ?(?:20)?\d\d|(?:0[1-9]|1[0-2])(?:20)?[2-4]\d|20\d\d-\d\d|(?:20)?[2-4]\d(?:0[1-9]|1[0-2])"
 )
@@ -41,7 +42,7 @@ _VERDICTS = frozenset(
 
 def looks_generated(value: str) -> bool:
     """A key, hash or UUID, and not words."""
-    if len(value) < 12 or " " in value or "://" in value:
+    if len(value) < 12 or _NEVER_GENERATED.search(value):
         return False
     if tokens.UUID.fullmatch(value) or (value.isdigit() and len(value) >= 16):
         return True
@@ -114,6 +115,8 @@ KINDS: dict[str, Kind] = {
     "card": Kind(
         "card", numbers.card, lambda value: _is_number(8)(value) and not re.match(r"[a-z]{2,8}_\w*[A-Za-z]", value), 12
     ),
+    "short_code": Kind("code", tokens.constant, re.compile(r"[0-9]{3,4}").fullmatch, is_constant=True),
+    "long_number": Kind("card", numbers.card, re.compile(r"[2-6](?:[ -]?[0-9]){12,18}").fullmatch, 12),
     "expiry": _EXPIRY,
     "short_expiry": Kind("expiry", dates.expiry, _SHORT_EXPIRY.fullmatch),
     "track": Kind("track", people.track, _is_number(8), 12),
@@ -144,7 +147,7 @@ KINDS: dict[str, Kind] = {
     ),
     "birth_date": Kind("birth_date", dates.birth_date, _has_digits(1), 8),
     "file_name": Kind("file_name", people.file_name, bool, 12),
-    "text": Kind("text", people.text, bool),
+    "text": Kind("text", people.name, bool),
 }
 # What a user's rule may call its values.
 PUBLIC_KINDS = tuple(name for name, kind in KINDS.items() if kind.name == name)

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import product
 
 from redact import rules
 
@@ -11,6 +12,8 @@ Topics = frozenset[str]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _MAX_WORDS = 8  # only a name's last words say what it holds
+_MAX_TOPIC = 16  # characters
+_RESULTS = ("result", "resultcode", "response", "responsecode", "status", "check", "indicator", "length", "in")
 _MAX_NAME = 200  # characters
 
 
@@ -40,42 +43,44 @@ def _inverted(table: dict[str, str]) -> dict[str, Topics]:
 class Vocabulary:
     def __init__(self) -> None:
         table = rules.read("names")
-        self._fillers, self._prefixes, self._wrappers, self._switches, self._harmless, self._identifiers = (
-            frozenset(table[key].split())
-            for key in ("fillers", "prefixes", "wrappers", "switches", "harmless", "identifiers")
-        )
+        self._lists = {name: frozenset(text.split()) for name, text in table.items() if isinstance(text, str)}
+        self._prefixes = self._lists["prefixes"]
         self.secret_after = frozenset(table["paths"]["secret_after"].split())
         self._topics, self._signs = _inverted(table["topics"]), _inverted(table["signs"])
+        self._signs_by_kind: dict[str, str] = table["signs_by_kind"]
         self._names: dict[str, str] = {}
         self._endings: dict[str, str] = {}
-        self._within: dict[str, list[tuple[str, str]]] = {}
+        self._anywhere: dict[str, str] = {}
+        self._within: dict[str, list[tuple[str, str, bool]]] = {}  # topic, kind, and whether it must be in the name
         for kind, rule in table["kinds"].items():
             self._endings |= dict.fromkeys(rule.get("endings", "").split(), kind)
+            self._anywhere |= dict.fromkeys(rule.get("anywhere", "").split(), kind)
             self._names |= dict.fromkeys(f"{rule.get('names', '')} {rule.get('endings', '')}".split(), kind)
-            for topic, names in rule.get("within", {}).items():
-                for name in names.split():
-                    self._within.setdefault(name, []).append((topic, kind))
+            for how in ("within", "after"):
+                for topics, names in rule.get(how, {}).items():
+                    for name, topic in product(names.split(), topics.split("|")):
+                        self._within.setdefault(name, []).append((topic, kind, how == "after"))
 
     def kinds(self, name: list[str], topics: Topics, position: Topics) -> dict[str, str]:
         """The kinds that a value of this name may be, the likeliest first, each with the rule that says so."""
         found: dict[str, str] = {}
-        if len(name) > 1 and name[0] in self._switches:
+        joined = "".join(name)
+        is_switch = len(name) > 1 and name[0] in self._lists["switches"]
+        stems = list(self._stems(name))
+        if is_switch or any("".join(stem).endswith(tuple(self._lists["harmless"])) for stem in stems):
             return found
-        for stem in self._stems(name):
-            for at, tail in enumerate(tails(stem)):
-                if tail in self._harmless:
-                    return found
-                before = [word for word in stem[:at] if word not in self._prefixes]
-                around = position | (self.topics(before) if before else topics | {"alone"})
-                for topic, kind in self._within.get(tail, ()):
-                    if topic in around:
-                        found.setdefault(kind, f"name {tail} within {topic}")
-                if tail in self._names:
-                    found.setdefault(self._names[tail], f"name {tail}")
-            for kind, rule in self._glued(stem[-1]):
-                found.setdefault(kind, rule)
+        for stem in stems:
+            for before, tail in self._splits(stem):
+                for kind, rule in self._matches(before, tail, topics, position):
+                    found.setdefault(kind, rule)
+            for ending, kind in self._endings.items():
+                if stem[-1].endswith(ending):
+                    found.setdefault(kind, f"ending {ending}")
+        for part, kind in self._anywhere.items():
+            if part in joined and not (self.is_identifier(name) and kind == "opaque") and not joined.endswith(_RESULTS):
+                found.setdefault(kind, f"{part} in the name")
         if not found and not self.is_identifier(name):
-            found = {kind: f"any name within {topic}" for topic, kind in self._within["*"] if topic in topics}
+            found = {kind: f"any name within {topic}" for topic, kind, _ in self._within["*"] if topic in topics}
         return found
 
     def topics(self, name: list[str]) -> Topics:
@@ -87,33 +92,45 @@ class Vocabulary:
                         return self._topics[singular]
         return frozenset()
 
-    def signs(self, siblings: Iterable[list[str]]) -> Topics:
-        bare = ("".join(word for word in name if word not in self._prefixes) for name in siblings)
-        return frozenset(topic for name in bare for topic in self._signs.get(name, ()))
+    def signs(self, siblings: list[list[str]]) -> Topics:
+        bare = (tail for name in siblings for before, tail in self._splits(name) if self._prefixes.issuperset(before))
+        found = {topic for name in bare for topic in self._signs.get(name, ())}
+        kinds = (kind for name in siblings for kind in _plain_kinds(tuple(name)))
+        return frozenset(found | {self._signs_by_kind[kind] for kind in kinds if kind in self._signs_by_kind})
 
     def is_filler(self, name: list[str]) -> bool:
-        return all(word in self._fillers or word.isdigit() for word in name) or "".join(name) in self._fillers
+        fillers = self._lists["fillers"]
+        return all(word in fillers or word.isdigit() for word in name) or "".join(name) in fillers
 
     def is_wrapper(self, name: list[str]) -> bool:
-        return "".join(name) in self._wrappers
+        return "".join(name) in self._lists["wrappers"]
+
+    def is_carrier(self, name: list[str]) -> bool:
+        return "".join(name) in self._lists["carriers"]
 
     def is_identifier(self, name: list[str]) -> bool:
-        return bool(name) and (name[-1] in self._identifiers or name[-1].endswith(("id", "version")))
+        return bool(name) and (name[-1] in self._lists["identifiers"] or name[-1].endswith(("id", "version")))
 
-    def _glued(self, word: str) -> Iterator[tuple[str, str]]:
-        """Names written as one word: `userpassword`, `BILLTOZIP`."""
-        if word.endswith(tuple(self._harmless)):
-            return
-        for at in range(1, len(word) - 1):
-            head, tail = word[:at], word[at:]
-            if tail in self._endings:
-                yield self._endings[tail], f"ending {tail}"
-            elif at > 1 and len(tail) > 2 and (head in self._topics or head in self._prefixes):
-                if tail in self._names:
-                    yield self._names[tail], f"name {tail}"
-                for topic, kind in self._within.get(tail, ()):
-                    if topic in self._topics.get(head, ()):
-                        yield kind, f"name {tail} within {topic}"
+    def _splits(self, stem: list[str]) -> Iterator[tuple[list[str], str]]:
+        """The words before and the rest: between words, and then within a name written as one, like `BILLTOZIP`."""
+        for at, tail in enumerate(tails(stem)):
+            yield stem[:at], tail
+        joined, last = "".join(stem), stem[-1] if stem else ""
+        for at in range(2, min(len(joined) - 2, _MAX_TOPIC)):
+            if joined[:at] in self._prefixes:
+                yield [joined[:at]], joined[at:]
+            if at < len(last) - 2 and last[:at] in self._topics:
+                yield [last[:at]], last[at:]
+
+    def _matches(self, before: list[str], tail: str, topics: Topics, position: Topics) -> Iterator[tuple[str, str]]:
+        before = [word for word in before if word not in self._prefixes]
+        own = self.topics(before)
+        around = position | (own if before else topics | {"alone"})
+        for topic, kind, in_name in self._within.get(tail, ()):
+            if topic in (own if in_name else around) and not (tail in ("name", "displayname") and "thing" in around):
+                yield kind, f"name {tail} within {topic}"
+        if tail in self._names:
+            yield self._names[tail], f"name {tail}"
 
     def _stems(self, name: list[str]) -> Iterator[list[str]]:
         while name:
@@ -124,3 +141,8 @@ class Vocabulary:
 @cache
 def vocabulary() -> Vocabulary:
     return Vocabulary()
+
+
+@lru_cache(maxsize=4096)
+def _plain_kinds(name: tuple[str, ...]) -> list[str]:
+    return list(vocabulary().kinds(list(name), frozenset(), frozenset()))

@@ -130,7 +130,7 @@ class Node:
 
     def group(self, names: Sequence[str]) -> Group:
         split = [words(_PATH_IN_NAME.split(name.rstrip("]"))[-1]) if name != TEXT else [""] for name in names]
-        signs = vocabulary().signs(split) - ({"person"} if "thing" in self.topics else set())
+        signs = vocabulary().signs(split)
         joined = ["".join(name) for name in split]
         labels = tuple(joined.index(label) for label in _LABELS if label in joined)
         labelled = tuple(at for at, name in enumerate(split) if name and name[-1] in _LABELLED)
@@ -153,16 +153,20 @@ class Node:
             return self.kinds, self.topics
         if self.steps[0] == "html" and name.startswith("<"):  # an element's name says nothing
             return (), _NO_TOPICS
-        known, kinds, topics = vocabulary(), self.kinds, self.topics | signs
+        known, kinds = vocabulary(), self.kinds
+        topics = around = self.topics | signs
         position = frozenset({self.side or "request", str(self.steps[0])})
         for part in _PATH_IN_NAME.split(name[-_MAX_NAME:]):  # `card[number]` is two names
             own = words(part)
+            found = tuple((KINDS[kind], rule) for kind, rule in known.kinds(own, topics, position).items())
             if known.is_wrapper(own):
                 kinds = ()
-            elif not known.is_filler(own):
-                kinds = tuple((KINDS[kind], rule) for kind, rule in known.kinds(own, topics, position).items())
-                topics = known.topics(own)
-        return kinds, topics if kinds != self.kinds or topics != self.topics | signs else self.topics
+            elif known.is_filler(own):
+                kinds += found if own and not own[0].isdigit() else ()
+            else:
+                kinds, topics = found + (kinds if known.is_carrier(own) else ()), known.topics(own)
+        # What siblings suggest holds for their own object, and not for one inside it.
+        return kinds, self.topics if topics is around else topics
 
     def _own_rule(self, parent: "Node | None") -> tuple[Rule | None, str]:
         """The rule that starts nearest to this place. Of two that start here, the one that keeps."""

@@ -10,6 +10,7 @@ from redact.places import Place
 from redact.policy import Policy, Rule
 from redact.routes import Route
 
+_ACTIONS = frozenset({"add", "new", "create", "change", "edit", "update", "save"})
 _MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 
 
@@ -66,15 +67,10 @@ class Rulebooks:
 
 def path_topics(path: list[str]) -> Topics:
     """What a path says about its bodies: `/users/7` holds a person."""
-    last = next(
-        (
-            segment
-            for segment in path[:-3:-1]
-            if segment[:1].isalpha() and len(segment) < 40 and not segment[-1].isdigit()
-        ),
-        "",
-    )
-    return _topics(last)
+    for segment in path[:-4:-1]:
+        if segment[:1].isalpha() and len(segment) < 40 and not segment[-1].isdigit() and segment not in _ACTIONS:
+            return _topics(segment)
+    return frozenset()
 
 
 @lru_cache(maxsize=1024)

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 from redact import echo
 from redact.echo import Echo, Found
-from redact.edits import Edit
+from redact.edits import Edit, apply
 from redact.formats import graphql
 from redact.key import Key
 from redact.kinds import KINDS, Kind
 from redact.messages import Replacement
 from redact.names import vocabulary, words
 from redact.nodes import Candidates, Group, Node
+from redact.patterns import Pattern
 from redact.places import ANY
 from redact.pseudonyms.tokens import constant
 from redact.rulebook import Rulebook
@@ -34,7 +35,7 @@ class Scan:
         self.changed: dict[tuple[object, str], Sequence[Edit]] = {}  # by steps and value
         self.layers = 0
         self._replaced: set[tuple[Node, str, str, str]] = set()
-        self._shortest = 1 if echoes or book.has_own_patterns else _SHORTEST
+        self._shortest = 1 if book.has_own_patterns else _SHORTEST
 
     @property
     def replacements(self) -> list[Replacement]:
@@ -79,15 +80,16 @@ class Scan:
 
     def search(self, text: str, node: Node, is_name: bool = False) -> Sequence[Edit]:
         """Edits for whatever is sensitive inside a text that is not so as a whole."""
-        self.kept.append(text)
-        if len(text) < self._shortest:
-            return ()
-        present = () if text in self.book.clean else self.book.patterns.present(text)
-        if not present:
+        present: Sequence[Pattern] = ()
+        if (
+            len(text) >= self._shortest
+            and text not in self.book.clean
+            and not (present := self.book.patterns.present(text))
+        ):
             self.book.remember_clean(text)
-            if not self.echoes:
-                return ()
-        return Search(self, text, node).run(present, is_name)
+        edits = Search(self, text, node).run(present, is_name) if present or self.echoes else ()
+        self.kept.append(apply(text, edits) if edits else text)
+        return edits
 
     def replace(self, value: str, node: Node, kind: Kind, why: str, action: str = "") -> str | None:
         """What takes the value's place, or None if it stays."""

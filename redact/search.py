@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from redact import echo
 from redact.content import Unreadable
-from redact.edits import Edit, apply
+from redact.edits import PLAIN, Edit, apply
 from redact.formats import form, graphql, json, labels, url, xml
 from redact.kinds import KINDS, Kind, looks_generated
 from redact.nodes import Node
 from redact.patterns import Pattern
+from redact.pseudonyms.people import WORD
 from redact.tree import Malformed, Tree
 
 if TYPE_CHECKING:
@@ -28,9 +29,12 @@ _PARSERS: dict[str, Callable[[str], Tree]] = {
 }
 _CODECS = {"percent": form.PERCENT, "escaped": json.STRING}
 _CHUNK = re.compile(r"[\w+/=.-]{12,}")
+_SMALL_NUMBER = re.compile(r"(?<![0-9][ ./-])\b[0-9]{1,2}\b(?![ ./-][0-9])")
 _FREE = re.compile(b"\0+")
 _PRINTABLE = re.compile(r"[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*")
 _NAME_LIKE = re.compile(r"[^\W\d_]+(?: [^\W\d_]+){1,2}")
+# What is known of each character: nothing yet; that it is in a URL, in a document or a kept value; that it is replaced.
+_OPEN, _IN_URL, _SETTLED, _REPLACED = range(4)
 _TO_STANDARD = str.maketrans("-_", "+/")
 
 
@@ -48,7 +52,7 @@ class Search:
         scan.layers += 1
         try:
             self._documents([pattern for pattern in present if pattern.format in _PARSERS])
-            if 0 in self._taken or any(pattern.is_early for pattern in present):
+            if _OPEN in self._taken or _IN_URL in self._taken:
                 self._patterns(present)
                 self._echoes(is_name)
         finally:
@@ -62,16 +66,29 @@ class Search:
         for chunk in _CHUNK.finditer(text):
             if looks_generated(core := chunk[0].rstrip(".")) and "/" not in core:
                 self._claim(chunk.start(), chunk.start() + len(core), KINDS["secret"], why)
-        if (whole := text.strip()).istitle() and _NAME_LIKE.fullmatch(whole):
+        # What looks like a full name may recur in a script. What was typed into a form recurs in links.
+        was_typed = str(self._node.steps[-1]).startswith("<input") and len(text) > 3
+        if (whole := text.strip()).istitle() and (was_typed or _NAME_LIKE.fullmatch(whole)):
             scan.found.setdefault(whole, (KINDS["text"], ""))
-        for gap in list(_FREE.finditer(self._taken)):
-            if any(map(str.isalnum, text[gap.start() : gap.end()])):
-                self._claim(*gap.span(), KINDS["text"], why)
+        # A small number that stands alone stays, as its pseudonym would collide with those of its like.
+        for small in _SMALL_NUMBER.finditer(text) if self._node.rule is None else ():
+            if self._is_free(*small.span()):
+                self._mark(*small.span(), _SETTLED)
+        for start, end in [gap.span() for gap in _FREE.finditer(self._taken)]:
+            old = list(WORD.finditer(text, start, end))
+            if (
+                old
+                and (new := scan.replace(" ".join([word[0] for word in old]), self._node, KINDS["text"], why))
+                is not None
+            ):
+                is_word_by_word = len(words := new.split(" ")) == len(old)
+                spans = [word.span() for word in old] if is_word_by_word else [(start, end)]
+                self._edits += [(*span, word) for span, word in zip(spans, words, strict=True)]
         return self._edits
 
     def _documents(self, patterns: Iterable[Pattern]) -> None:
         for pattern in patterns:
-            for start, end in pattern.spans(self._text) if 0 in self._taken else ():
+            for start, end in pattern.spans(self._text) if _OPEN in self._taken else ():
                 if pattern.format == "url":
                     end = start + len(self._text[start:end].rstrip(".,;:!)'"))
                 if self._is_free(start, end):
@@ -85,9 +102,7 @@ class Search:
         except Unreadable:
             self._claim(start, end, KINDS["secret"], "too deep")
             return
-        self._add(start, end, self._scan.tree(tree, self._node.inside))
-        if format_name != "url":  # no pattern needs a second look at it
-            self._taken[start:end] = b"\2" * (end - start)
+        self._add(start, end, self._scan.tree(tree, self._node.inside), _IN_URL if format_name == "url" else _SETTLED)
 
     def _patterns(self, present: Sequence[Pattern]) -> None:
         for start, end in echo.spared_spans(self._scan.spared, self._text):
@@ -100,8 +115,8 @@ class Search:
                     self._match(pattern, start, end)
 
     def _match(self, pattern: Pattern, start: int, end: int) -> None:
-        if pattern.is_early and self._taken.find(2, start, end) < 0:  # it may reach across a URL's parts
-            self._taken[start:end] = bytes(end - start)
+        if pattern.is_early:
+            self._reopen(start, end)
         if not self._is_free(start, end):
             return
         if pattern.format == "base64":
@@ -112,8 +127,6 @@ class Search:
                 self._add(start, end, codec.lift(self._scan.search(decoded, self._node), raw, 0))
         elif not (pattern.weak and self._node.is_identifier and " " not in self._text):
             self._claim(start, end, KINDS[pattern.kind], f"pattern {pattern.name}", pattern.action)
-            if pattern.action == "keep":
-                self._taken[start:end] = b"\2" * (end - start)
 
     def _labels(self) -> None:
         found = [label for label in labels.find(self._text) if not self._taken[label.end - 1]]
@@ -124,20 +137,25 @@ class Search:
             if child.rule and child.rule is not node.rule:
                 self._label(label, KINDS[child.rule.kind], child.why, child.rule.action)
             elif not self._taken[label.end - 1]:
-                any(self._label(label, kind, why, "") for kind, why in child.kinds)
+                kinds = child.kinds or ([(KINDS["full_name"], "label Name")] if label.name == "Name" else [])
+                any(self._label(label, kind, why, "") for kind, why in kinds)
 
     def _label(self, label: labels.Label, kind: Kind, why: str, action: str) -> bool:
         start, end, is_marked = label.value(self._text, kind.name)
-        if end > start and self._taken[end - 1] and (free := self._taken.find(0, end)) != end:
+        if end > start and self._taken[end - 1] and (free := self._taken.find(_OPEN, end)) != end:
             end = len(self._text) if free < 0 else free  # the value runs into a URL, and so is all of that
-        value = self._text[start:end]
-        is_prose = not is_marked and value.isalpha() and len(value) < 16 and kind.name == "secret"  # `token: expired`
+        raw = self._text[start:end]
+        codec = json.STRING if self._text[start - 1 : start] in ("'", '"') else PLAIN
+        value = codec.decode(raw)
+        is_prose = (
+            not is_marked and kind.name == "secret" and len(value) < 16 and not any(map(str.isdigit, value))
+        )  # `token: expired`
         if value.lower() in ("", "true", "false", "null", "none") or not (
             action or (kind.fits(value) and not is_prose)
         ):
             return False
-        self._taken[start:end] = bytes(end - start)
-        self._claim(start, end, kind, why, action)
+        new = self._scan.replace(value, self._node, kind, why, action)
+        self._add(start, end, () if new is None else [(0, len(raw), codec.escape(new, raw))])
         return True
 
     def _base64(self, start: int, end: int) -> None:
@@ -153,20 +171,28 @@ class Search:
 
     def _echoes(self, is_name: bool) -> None:
         for start, end, kind, action in self._scan.echoes.find(self._text, is_name) if self._scan.echoes else ():
-            if self._is_free(start, end):
-                self._claim(start, end, kind, "echo", action)
-            elif self._taken.find(2, start, end) < 0 and kind.name in ("secret", "password"):
-                self._taken[start:end] = bytes(end - start)  # it reaches across a URL's parts, or another match
-                self._claim(start, end, kind, "echo", action)
+            if kind.name in ("secret", "password"):
+                self._reopen(start, end)
+            self._claim(start, end, kind, "echo", action)
+
+    def _reopen(self, start: int, end: int) -> None:
+        """Let a match reach across a URL's parts or a smaller match, unless it has been dealt with."""
+        if _SETTLED not in (marks := self._taken[start:end]) and marks.count(_REPLACED) < end - start:
+            self._mark(start, end, _OPEN)
 
     def _claim(self, start: int, end: int, kind: Kind, why: str, action: str = "") -> None:
         if self._is_free(start, end):
             new = self._scan.replace(self._text[start:end], self._node, kind, why, action)
             self._add(start, end, () if new is None else [(0, end - start, new)])
 
-    def _add(self, start: int, end: int, edits: Iterable[Edit]) -> None:
-        self._taken[start:end] = b"\1" * (end - start)
-        self._edits += [(start + first, start + last, new) for first, last, new in edits]
+    def _add(self, start: int, end: int, edits: Iterable[Edit], rest: int = _SETTLED) -> None:
+        self._mark(start, end, rest)
+        for first, last, new in edits:
+            self._edits.append((start + first, start + last, new))
+            self._mark(start + first, start + last, _REPLACED)
+
+    def _mark(self, start: int, end: int, mark: int) -> None:
+        self._taken[start:end] = bytes([mark]) * (end - start)
 
     def _is_free(self, start: int, end: int) -> bool:
-        return self._taken.count(0, start, end) == end - start
+        return self._taken.count(_OPEN, start, end) == end - start

@@ -9,6 +9,7 @@ from typing import Any, Literal, final
 import msgspec
 
 from mirror.capture.record import FORMAT, Comparison, Difference, Record, Redaction, encode, format_time, parse_time
+from mirror.capture.requests import restore
 from mirror.capture.route import route_of
 from mirror.compare.difference import RawDifference, transition
 from mirror.compare.recorded import compare_recorded
@@ -89,7 +90,7 @@ class Sealer:
 
     def replayed(self, record: Record, asked: Answers) -> Redacted:
         """The record's own request and reply are never redacted again: that would change their pseudonyms."""
-        request = Request(record.request.method, record.request.target)
+        request = restore(record.request)
         if asked.baseline is None:
             comparison = self._compare_recorded(record, request, asked.candidate)
         elif asked.baseline.reply is None:
@@ -114,7 +115,9 @@ class Sealer:
             kept["baseline"] = baseline
         secrets = [secret for answer in (expected, *kept.values()) for secret in answer.secrets]
         others = [answer.reply for answer in kept.values() if answer.reply]
-        exchange = self._redactor.exchange(request, expected.reply, others, secrets=secrets)
+        exchange = self._redactor.exchange(
+            request, expected.reply, others, secrets=secrets, request_is_redacted=against != "primary"
+        )
         if candidate.reply is None:
             return exchange, _failed(against, candidate)
         assert exchange.response
@@ -137,7 +140,9 @@ class Sealer:
         assert record.response
         if candidate.reply is None:
             return _failed("recorded", candidate)
-        reply = self._redactor.exchange(request, candidate.reply, secrets=candidate.secrets).response
+        reply = self._redactor.exchange(
+            request, candidate.reply, secrets=candidate.secrets, request_is_redacted=True
+        ).response
         assert reply
         same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, self._redactor.key.id)
         times = Times(parse_time(record.time), candidate.time)

@@ -46,12 +46,13 @@ _REPLAY = (
     Flag("max-requests", "replay.max_requests", "N", "send at most this many"),
     Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: write none)"),
 )
-FLAGS = {"serve": _SERVING, "check": _SERVING, "replay": _REPLAY, "report": ()}
+FLAGS = {"serve": _SERVING, "check": _SERVING, "replay": _REPLAY, "report": (), "redact": (_KEY_FILE,)}
 _COMMANDS = {
     "demo": "see the whole loop on a small shop service",
     "serve": "stand in front of production: relay, mirror, compare and capture",
     "report": "report on the comparisons in a capture",
     "replay": "send a capture to a candidate, and report",
+    "redact": "redact a file or standard input: JSON, JSONL, CSV, XML, HTML or text",
     "check": "check the settings for `serve`, without connecting or listening",
     "keygen": "make a key for pseudonyms",
 }
@@ -94,5 +95,14 @@ def build_parser() -> argparse.ArgumentParser:
         commands[name].epilog = "Exits 0 on pass, 1 on fail, 3 on inconclusive and 2 on a bad call."
     commands["keygen"].add_argument(
         "--key-file", type=Path, metavar="FILE", help="write it here, not to standard output"
+    )
+    redact = commands["redact"]
+    redact.add_argument("file", nargs="?", default="-", metavar="FILE", help="(default: standard input)")
+    redact.add_argument("--explain", action="store_true", help="print which rule fired where, instead of the text")
+    redact.add_argument(
+        "--route", default="", metavar="'METHOD /PATH'", help="apply the rules as for a body on this route"
+    )
+    redact.add_argument(
+        "--type", default="", metavar="MEDIA_TYPE", help="(default: told from the name and the content)"
     )
     return parser

@@ -21,5 +21,5 @@ def run(arguments: argparse.Namespace) -> int:
     capture = Capture(arguments.paths, warn)
     for warning in check_targets(settings):
         warn(warning)
-    redactor = Redactor(Key(find_secret(settings.redact.key_file, settings.replay.dir)))
+    redactor = Redactor(Key(find_secret(settings.redact.key_file, settings.replay.dir)), settings.redact.policy)
     return print_report(Replay(settings, redactor, warn).run(capture, arguments.started), arguments.format)

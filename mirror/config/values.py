@@ -108,15 +108,16 @@ def one_of(*choices: str) -> Callable[[object], str]:
     return parse
 
 
-def list_of(parse: Callable[[str], T]) -> Callable[[object], tuple[T, ...]]:
+def list_of(parse: Callable[[str], T], split: bool = True) -> Callable[[object], tuple[T, ...]]:
     """A list, or as a variable holds it: a JSON array, or items between commas."""
 
     def parse_all(value: object) -> tuple[T, ...]:
         if isinstance(value, str):
-            value = json.loads(value) if value.startswith("[") else [item for item in value.split(",") if item.strip()]
+            items = [item for item in (value.split(",") if split else [value]) if item.strip()]
+            value = json.loads(value) if re.match(r'\[\s*["\]]', value) else items
         if not isinstance(value, list):
             raise ValueError("it must be a list")
-        return tuple(parse(text(item).strip()) for item in value)
+        return tuple(parse(text(item).strip() if split else text(item)) for item in value)
 
     return parse_all
 

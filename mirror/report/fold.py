@@ -20,11 +20,15 @@ class Fold:
         self._counts = Counter[str]()
         self._reasons = {"skipped": Counter[str](), "dropped": Counter[str]()}
         self._flipped = 0
+        self._omitted = Counter[str]()
         self._findings = Findings()
         self._noise = Counter[str]()
         self._manifests: list[Manifest] = []
 
     def add(self, record: Record) -> None:
+        for message in (record.request, record.response):
+            if message and message.body and message.body.omitted:
+                self._omitted[message.body.omitted] += 1
         comparison = record.comparison
         if comparison is None or comparison.outcome == "skipped":
             self.count("skipped", (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE)
@@ -74,6 +78,7 @@ class Fold:
             subtotals={"decisions": self._flipped},
             reasons={name: dict(sorted(reasons.items())) for name, reasons in self._reasons.items()},
             lost=lost,
+            omitted=dict(sorted(self._omitted.items())),
             findings=self._findings.ranked(),
             noise=dict(sorted(self._noise.items())),
             notes=list(self._notes()),

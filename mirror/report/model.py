@@ -48,6 +48,7 @@ class Report(Struct, omit_defaults=True, kw_only=True):
     subtotals: dict[str, int]  # of `changed`
     reasons: dict[str, dict[str, int]]  # of `skipped` and `dropped`
     lost: int
+    omitted: dict[str, int]  # bodies that were not stored, by reason
     findings: list[Finding]
     noise: dict[str, int]  # place: exchanges
     notes: list[str]

@@ -16,7 +16,7 @@ _WIDTH = 100
 
 
 def render(report: Report) -> str:
-    return "".join(f"{_printable(line)}\n" for line in _lines(report))
+    return "".join(f"{printable(line)}\n" for line in _lines(report))
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -32,6 +32,10 @@ def _lines(report: Report) -> Iterator[str]:
         remarks.insert(0, f"{len(report.findings) - _MAX_FINDINGS} more findings are in --format json.")
     if report.noise:
         remarks.append(f"Treated as noise: {_some(list(report.noise), 10)}")
+    if report.omitted:
+        remarks.append(
+            "Bodies not stored: " + ", ".join(f"{count} {reason}" for reason, count in report.omitted.items())
+        )
     if report.replay:
         remarks.append(f"The replay stopped: {report.replay.stopped}.")
     if remarks:
@@ -79,6 +83,6 @@ def _some(items: list[str], limit: int) -> str:
     return ", ".join(map(_cut, items[:limit])) + (" and more" if len(items) > limit else "")
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Text from traffic must not move the cursor, or start a line of its own."""
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in line)

@@ -11,6 +11,8 @@ from functools import partial
 from msgspec import msgpack
 
 from mirror import crash
+from mirror.capture.record import Record
+from mirror.capture.requests import restore
 from mirror.capture.sealing import Answer, Answers, Sealer
 from mirror.config.settings import Settings
 from mirror.process.child import Parent
@@ -44,13 +46,14 @@ class _Job:
     primary: Answer
     size: int
     is_write: bool = False
+    record: Record | None = None  # where the targets get its redacted request
 
 
 class Worker:
     def __init__(self, given: WorkerSettings, parent: Parent) -> None:
         self._settings = settings = given.settings
         self._parent = parent
-        self._sealer = Sealer(Redactor(Key(given.secret)), given.run)
+        self._sealer = Sealer(Redactor(Key(given.secret), settings.redact.policy), given.run)
         self._recorder = Recorder(settings.capture, parent)
         self._sender = Sender(settings, settings.candidate.concurrency)
         self._rate = RateCap(settings.candidate.rate, time.monotonic())
@@ -124,8 +127,18 @@ class Worker:
                 self._finish(job, Reason.OVERLOAD)
             else:
                 with self._boundary(job.link):
-                    self._sender.send(job.request, job.is_write, job.primary.duration, partial(self._answered, job))
+                    self._send(job)
             self._waiting.task_done()
+
+    def _send(self, job: _Job) -> None:
+        request = job.request
+        if self._settings.candidate.redact_requests:
+            job.record = self._sealer.live(job.seq, request, job.primary, None).record
+            request = restore(job.record.request)
+        if isinstance(request.body, Body):
+            self._finish(job, Reason.BODY_OMITTED)
+        else:
+            self._sender.send(request, job.is_write, job.primary.duration, partial(self._answered, job))
 
     def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:
         if asking.cancelled():
@@ -140,7 +153,10 @@ class Worker:
 
     def _finish(self, job: _Job, asked: Answers | Reason | None) -> None:
         with self._boundary(job.link):
-            sealed = self._sealer.live(job.seq, job.request, job.primary, asked)
+            if job.record and isinstance(asked, Answers):
+                sealed = self._sealer.replayed(job.record, asked)
+            else:
+                sealed = self._sealer.live(job.seq, job.request, job.primary, asked)
             comparison = sealed.record.comparison
             if comparison and comparison.outcome == "equal" and random.random() >= self._settings.capture.sample:
                 self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)

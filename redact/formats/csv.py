@@ -11,6 +11,8 @@ _CELLS = {
     separator: re.compile(rf' *+"((?:[^"]++|"")*+)"?+ *+(?=[{separator}\r\n]|\Z)|[^{separator}\r\n]*+')
     for separator in ",;\t|"
 }
+_COLUMN = r'"?[^\W\d][\w .()/#-]{0,40}+"?'
+_HEADER = re.compile(rf"\ufeff?{_COLUMN}([,;\t|]) ?{_COLUMN}(?:\1 ?{_COLUMN})*+\1?")
 _SAMPLE = 64 * 1024  # characters from which the separator is told
 _HEADER_WITHIN = 10  # rows
 
@@ -28,14 +30,18 @@ def parse(text: str) -> Tree:
     return tree
 
 
+def is_header(line: str) -> bool:
+    """Whether a line is nothing but columns' names."""
+    return _HEADER.fullmatch(line) is not None
+
+
 def is_table(text: str) -> bool:
-    """Whether a text of no declared type has a header and rows of the same width."""
-    for separator in _CELLS:
-        rows = _rows(text[:_SAMPLE], separator)[:_HEADER_WITHIN]
-        is_header = rows and all(re.fullmatch(r"\ufeff? ?[^\W\d][\w .()/-]{0,40}", cell[0]) for cell in rows[0])
-        if is_header and len(rows) > 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1:
-            return True
-    return False
+    """Whether a text of no declared type has a header, and rows of the same width."""
+    header = _HEADER.match(text)
+    if header is None or text[header.end() : header.end() + 1] not in ("\r", "\n"):
+        return False
+    rows = _rows(text[:_SAMPLE], header[1])[:3]
+    return len(rows) > 1 and len(set(map(len, rows))) == 1
 
 
 def _regularity(rows: list[list[Leaf]]) -> tuple[int, int]:

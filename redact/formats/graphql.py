@@ -13,7 +13,7 @@ _TOKEN = re.compile(
 )
 _BLOCK, _STRING, _NUMBER, _COMMENT, _WORD, _NAME, _OPEN, _CLOSE = range(1, 9)
 _CODECS = {_BLOCK: PLAIN, _STRING: json.STRING, _NUMBER: json.NUMBER, _COMMENT: PLAIN}
-_PUNCTUATION = frozenset("!$&.:=@[]|")
+_PUNCTUATION = frozenset("!$&.:=@[]|\ufeff")
 _VARIABLE_USE = re.compile(r"(?<!\w)(\w++)\s*+:\s*+\$(\w++)")
 
 

@@ -45,7 +45,9 @@ class Label:
 
 
 def find(text: str) -> list[Label]:
-    return [
-        Label(match["name"] or match["said"] or match["tag"], match.start(), match.end(), bool(match["tag"]))
-        for match in _LABEL.finditer(text)
-    ]
+    labels = []
+    for match in _LABEL.finditer(text):
+        name = match["name"] or match["said"] or match["tag"]
+        name = name.rpartition(" ")[2] if "=" in match[0] else name  # only prose names a value in several words
+        labels.append(Label(name, match.start(), match.end(), bool(match["tag"])))
+    return labels

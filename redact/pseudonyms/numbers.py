@@ -12,7 +12,7 @@ _IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
 _EXTENSION = re.compile(r"(?i)(?<=\d)[ ,;]*(?:x|ext\.?|#)[ =]?\d{1,6}\Z")
 _FRACTION = re.compile(r"(\d+)\.(\d+)")
 _MAX_DRAWS = 3000  # an id that must pass three checks by chance takes about a thousand
-_PHONE_DIGITS = 6  # that are replaced; those before them decide whether a number is valid
+_PHONE_DIGITS = 6  # replaced at most; the first seven of an international number decide whether it is valid
 
 
 def _draw(key: Key, compact: str, attempt: int = 0) -> str:
@@ -77,14 +77,14 @@ def card(key: Key, value: str) -> str:
 
 
 def phone(key: Key, value: str) -> str:
-    """The country and area stay. The same line gets the same digits with and without them."""
+    """The country and area stay. The same line ends in the same digits with and without them."""
     extension = _EXTENSION.search(value, max(0, len(value) - 16))
     number = value[: extension.start()] if extension else value
     old = only_digits(number)
     if not 5 <= len(old) <= 17:
         return shape(key, value)
-    count = min(_PHONE_DIGITS, len(old) - 1)
-    new = key.stream(old[-8:])[:count].translate(DIGITS).decode()
+    count = min(_PHONE_DIGITS, max(len(old) - 7, 4) if old[0] != "1" and "+" in number else len(old) - 1)
+    new = key.stream(old[-8:])[:_PHONE_DIGITS].translate(DIGITS).decode()[-count:]
     return pour(number, DIGIT_RUN, old[:-count] + new) + value[len(number) :]
 
 

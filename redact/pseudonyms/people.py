@@ -14,7 +14,6 @@ WORD = re.compile("(?:[^\\W_]|[\u0300-\u036f\u0900-\u0e7f\udc80-\udcff])+")
 _CONSONANTS, _VOWELS = table("bdfghjklmnprstvz"), table("aeiou")
 _SHORTEST, _LONGEST = 6, 12  # letters
 _EXTENSION = re.compile(r"(?:\.[A-Za-z0-9]{1,5})?\Z")
-_SMALL_NUMBER = re.compile(r"(?<![0-9][ ./-])\b[0-9]{1,2}\b(?![ ./-][0-9])")
 # One letter of the word's script, which its charset can hold.
 _LETTERS = {"CYRILLIC": "д", "GREEK": "λ", "HEBREW": "ש", "ARABIC": "س", "THAI": "ก", "CJK": "中", "HANGUL": "가"}
 _LETTERS |= {"HIRAGANA": "の", "KATAKANA": "カ"}
@@ -49,16 +48,6 @@ def name(key: Key, value: str) -> str:
     if "@" in value and EMAIL.fullmatch(value):
         return email(key, value)
     return word(key, value) if value.isalpha() else WORD.sub(lambda match: word(key, match[0]), value)
-
-
-def text(key: Key, value: str) -> str:
-    """Like a name, but a number of one or two digits stays if it stands alone: it would collide with its like."""
-    pieces: list[str] = []
-    at = 0
-    for small in _SMALL_NUMBER.finditer(value):
-        pieces += name(key, value[at : small.start()]), small[0]
-        at = small.end()
-    return "".join(pieces) + name(key, value[at:])
 
 
 def file_name(key: Key, value: str) -> str:

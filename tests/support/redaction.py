@@ -1,0 +1,25 @@
+import json
+
+from redact import Key, Policy, Redactor
+
+KEY = Key(b"k" * 32)
+REDACTOR = Redactor(KEY)
+VISA = "4" + "1" * 15
+TOKEN = "".join(reversed("a1B2c3D4e5F6g7H8i9J0k1L2"))
+
+
+def with_policy(**policy):
+    return Redactor(KEY, Policy(**policy))
+
+
+def redact_json(document, redactor=REDACTOR, route="GET /"):
+    return json.loads(redactor.text(json.dumps(document), "", *route.split()).text)
+
+
+def nested(path, value, **siblings):
+    """`a.b` gives `{"a": {"b": value}}`."""
+    *parents, last = path.split(".")
+    document = {last: value, **siblings}
+    for parent in reversed(parents):
+        document = {parent: document}
+    return document
