@@ -12,6 +12,7 @@ from redact.messages import Body
 from redact.names import Topics
 from redact.nodes import Node
 from redact.scan import Scan
+from redact.skim import skim
 from redact.tree import Known, Malformed, Members, Tree
 
 _START = re.compile(r"[\s\ufeff]*+")
@@ -48,6 +49,8 @@ class Bodies:
 
     def text(self, text: str, media_type: str, node: Node | None = None) -> list[Edit]:
         """`node` is the place of a document that is part of another."""
+        if text[:1] in ("{", "[") and (edits := skim(self._scan, text, node or self._root("$"))) is not None:
+            return edits
         try:
             root, tree = self._parse(text, media_type)
         except Malformed:

@@ -46,6 +46,8 @@ def codings(content_encoding: str) -> list[str]:
 
 
 def decompress(data: bytes, content_encoding: str) -> bytes:
+    if not content_encoding:
+        return data
     names = codings(content_encoding)
     if len(names) > _MAX_CODINGS or not _DECOMPRESS.keys() >= set(names):
         raise Unreadable("unknown_encoding")
@@ -67,16 +69,22 @@ def compress(data: bytes, content_encoding: str) -> bytes:
 
 def decode(data: bytes, content_type: str) -> tuple[str, str]:
     """The text and the charset that gives the bytes back. A byte-order mark stays in the text."""
-    charset = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _declared(data, content_type)
+    charset = _marked(data) or _declared(data, content_type)
     if charset in ("utf-16", "utf-32"):  # with no mark, the first character tells the byte order
         charset += "-le" if data[0] else "-be"
     try:
         text = data.decode(charset)
     except (UnicodeError, LookupError):
         raise Unreadable("binary" if b"\0" in data or "charset" not in content_type else "broken_charset") from None
-    if _CONTROL.search(text, 0, 1024) or "\0" in text:
+    if _CONTROL.search(text, 0, 128) or "\0" in text:
         raise Unreadable("binary")
     return text, charset
+
+
+def _marked(data: bytes) -> str | None:
+    return (
+        next((name for mark, name in _MARKS if data.startswith(mark)), None) if data[:1] in b"\xef\xfe\xff\0" else None
+    )
 
 
 def _declared(data: bytes, content_type: str) -> str:

@@ -47,6 +47,8 @@ class Codec:
 
     def lift(self, edits: Sequence[Edit], raw: str, offset: int) -> list[Edit]:
         """Edits to the decoded text as edits to the document that has `raw` at `offset`."""
+        if self.decode(raw) is raw:
+            return [(start + offset, end + offset, self.escape(new, raw[start:end])) for start, end, new in edits]
         starts, shifts = [], [offset]
         for match in self.escapes.finditer(raw):
             starts.append(match.start() + offset - shifts[-1])

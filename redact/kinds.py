@@ -10,8 +10,9 @@ from redact.pseudonyms import dates, numbers, people, tokens
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")
-_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,3}|-?[0-9]+\.[0-9]+")
+_COUNT_OR_VERSION = re.compile(r"-?[0-9]{1,3}|[-^~<>=v]*[0-9]+(?:\.[0-9]+){1,2}")
 _FULL_NAME = re.compile(r"(?:[^\W\d_][^\W\d_'’.-]*+['’.-]?)++(?:,? (?:[^\W\d_]++['’.-]?)++){1,3}")
+_SHORT_SECRET = re.compile(r"(?![a-z]+\Z|[A-Z]+\Z|[A-Z][a-z]+\Z|[0-9]+\Z)[A-Za-z0-9]{6,}")
 _NOT_A_NAME = re.compile(r"[/_:<{#]|\d{3}|\A\W*\d")
 _NOT_AN_ADDRESS = re.compile(r"0x[0-9a-fA-F]+|\S+://\S*|[\w.-]+:\d+|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|[A-Za-z_0]")
 _SHORT_EXPIRY = re.compile(
@@ -67,7 +68,7 @@ def _is_number(least: int) -> Callable[[str], bool]:
 
 
 def _is_secret(value: str) -> bool:
-    return value.lower() not in _VERDICTS and not _PLAIN_NUMBER.fullmatch(value)
+    return value.lower() not in _VERDICTS and not _COUNT_OR_VERSION.fullmatch(value)
 
 
 def _is_name(value: str) -> bool:
@@ -103,6 +104,7 @@ _NAME = Kind("name", people.name, _is_name, 4)
 KINDS: dict[str, Kind] = {
     "secret": _SECRET,
     "opaque": Kind("secret", tokens.secret, looks_generated, 8),
+    "short_secret": Kind("secret", tokens.secret, _SHORT_SECRET.fullmatch, 8),
     "basic": Kind("secret", tokens.basic, bool, 8),
     "password": Kind("password", tokens.password, bool, 6),
     "code": Kind(

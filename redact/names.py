@@ -117,7 +117,8 @@ class Vocabulary:
             yield stem[:at], tail
         joined, last = "".join(stem), stem[-1] if stem else ""
         for at in range(2, min(len(joined) - 2, _MAX_TOPIC)):
-            if joined[:at] in self._prefixes:
+            # `AVSzip` splits into words one letter early.
+            if joined[:at] in self._prefixes or (at == len(stem[0]) + 1 and joined[:at] in self._topics):
                 yield [joined[:at]], joined[at:]
             if at < len(last) - 2 and last[:at] in self._topics:
                 yield [last[:at]], last[at:]
@@ -135,7 +136,7 @@ class Vocabulary:
     def _stems(self, name: list[str]) -> Iterator[list[str]]:
         while name:
             yield name
-            name = name[:-1] if self.is_filler(name[-1:]) else []
+            name = name[:-1] if self.is_filler(name[-1:]) or name[-1] in ("number", "num", "no", "nr") else []
 
 
 @cache

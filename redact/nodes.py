@@ -75,6 +75,13 @@ class Group:
     topics: Topics
     names: str  # all of them, to search for echoes
 
+    def with_labels(self, labels: Sequence[str]) -> list["Node"]:
+        nodes = list(self.nodes)
+        for label in labels:
+            for at in self.labelled:
+                nodes[at] = nodes[at].labelled(label, self.topics)
+        return nodes
+
 
 class Node:
     def __init__(
@@ -163,8 +170,10 @@ class Node:
                 kinds = ()
             elif known.is_filler(own):
                 kinds += found if own and not own[0].isdigit() else ()
+            elif known.is_carrier(own):
+                kinds = found + kinds
             else:
-                kinds, topics = found + (kinds if known.is_carrier(own) else ()), known.topics(own)
+                kinds, topics = found, known.topics(own)
         # What siblings suggest holds for their own object, and not for one inside it.
         return kinds, self.topics if topics is around else topics
 

@@ -11,7 +11,6 @@ from redact.policy import Policy, Rule
 from redact.routes import Route
 
 _ACTIONS = frozenset({"add", "new", "create", "change", "edit", "update", "save"})
-_MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 
 
 @lru_cache(maxsize=16)
@@ -31,13 +30,7 @@ class Rulebook:
         self.patterns = _compiled(tuple(sorted(own, key=lambda pattern: pattern.action != "keep")))
         self.has_own_patterns = bool(own)
         self.outline = Outline([(rule.joined_names, rule) for rule in rules if rule.names], places, policy.allow_list)
-        self.clean: set[str] = set()
-
-    def remember_clean(self, text: str) -> None:
-        if len(text) <= _MAX_CLEAN_LENGTH:
-            if len(self.clean) >= _MAX_CLEAN:
-                self.clean.clear()
-            self.clean.add(text)
+        self.clean: set[str] = set()  # texts in which no pattern is present
 
     def root(self, side: str, name: str, topics: Topics = frozenset()) -> Node:
         return self.outline.root(side, name, topics)

@@ -21,6 +21,7 @@ from redact.tree import STRUCTURE, Elements, Known, Labelled, Leaf, Members, Seg
 
 _EMPTY = frozenset({"", "true", "false", "null", "none", "nil", "undefined", "deleted"})
 _SHORTEST = 5  # characters; no default pattern matches less
+_MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 _SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `darkmode`, which has no echo
 _TEXT = KINDS["text"]
 _LINK: Candidates = ((KINDS["opaque"], "secret link"),)
@@ -43,7 +44,7 @@ class Scan:
 
     def tree(self, tree: Tree, node: Node) -> list[Edit]:
         if isinstance(tree, tuple):
-            return self._leaf(tree, node, node.kinds)
+            return self.leaf(tree, node, node.kinds)
         if isinstance(tree, Members):
             return self._members(tree, node)
         if isinstance(tree, Known):
@@ -67,7 +68,7 @@ class Scan:
         rule, action = node.rule, node.rule.action if node.rule else ""
         if action == "keep" or (core.lower() in _EMPTY and action != "drop"):
             return ()
-        kind, why = next((each for each in kinds if each[0].fits(core)), (None, ""))
+        kind, why = next((each for each in kinds if core and each[0].fits(core)), (None, ""))
         if rule:
             kind, why = KINDS[rule.kind] if kind is None or rule.kind != "secret" else kind, node.why
         if kind is None:
@@ -80,16 +81,24 @@ class Scan:
 
     def search(self, text: str, node: Node, is_name: bool = False) -> Sequence[Edit]:
         """Edits for whatever is sensitive inside a text that is not so as a whole."""
-        present: Sequence[Pattern] = ()
-        if (
-            len(text) >= self._shortest
-            and text not in self.book.clean
-            and not (present := self.book.patterns.present(text))
-        ):
-            self.book.remember_clean(text)
+        present = self._patterns_in(text)
         edits = Search(self, text, node).run(present, is_name) if present or self.echoes else ()
         self.kept.append(apply(text, edits) if edits else text)
         return edits
+
+    def is_clean(self, text: str) -> bool:
+        return not self._patterns_in(text)
+
+    def _patterns_in(self, text: str) -> Sequence[Pattern]:
+        clean = self.book.clean
+        if len(text) < self._shortest or text in clean:
+            return ()
+        present = self.book.patterns.present(text)
+        if not present and len(text) <= _MAX_CLEAN_LENGTH:
+            if len(clean) >= _MAX_CLEAN:
+                clean.clear()
+            clean.add(text)
+        return present
 
     def replace(self, value: str, node: Node, kind: Kind, why: str, action: str = "") -> str | None:
         """What takes the value's place, or None if it stays."""
@@ -113,10 +122,9 @@ class Scan:
             group = self._group(members, node, edits)
         elif members.starts[0] != STRUCTURE:
             self.kept.append(group.names)
-        nodes: Sequence[Node] = group.nodes
         if group.labels:
-            nodes = _with_labels(members, group)
-        return nodes, edits
+            return group.with_labels([_text_of(members.values[at]) for at in group.labels]), edits
+        return group.nodes, edits
 
     def _group(self, members: Members, node: Node, edits: list[Edit]) -> Group:
         names, is_clean = [], True
@@ -140,12 +148,12 @@ class Scan:
         values = _with_variables(members) if "variables" in members.names else members.values
         for value, child in zip(values, nodes, strict=True):
             if isinstance(value, tuple):
-                edits += self._leaf(value, child, child.kinds)
+                edits += self.leaf(value, child, child.kinds)
             elif value is not None:
                 edits += self.tree(value, child)
         return edits
 
-    def _leaf(self, leaf: Leaf, node: Node, kinds: Candidates) -> list[Edit]:
+    def leaf(self, leaf: Leaf, node: Node, kinds: Candidates) -> list[Edit]:
         raw, start, codec = leaf
         text = codec.decode(raw)
         edits = self.value(text, node, kinds)
@@ -161,7 +169,7 @@ class Scan:
             raw, start, codec = known.leaf
             return codec.lift(self.in_name(codec.decode(raw), node), raw, start)
         hint = ((KINDS[known.kind], "visible text" if known.kind == "text" else "position"),)
-        return self._leaf(known.leaf, node, node.kinds + hint if known.kind in ("text", "opaque") else hint)
+        return self.leaf(known.leaf, node, node.kinds + hint if known.kind in ("text", "opaque") else hint)
 
     def _segments(self, segments: list[Leaf], node: Node) -> list[Edit]:
         edits = []
@@ -171,7 +179,7 @@ class Scan:
                 kinds = _after(segments[at - 1][0][:40]) or (
                     _LINK if at > 1 and _after(segments[at - 2][0][:40])[:1] == _LINK else ()
                 )
-            edits += self._leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
+            edits += self.leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
         return edits
 
 
@@ -190,15 +198,6 @@ def _text_of(tree: Tree) -> str:
     while isinstance(tree, Members) and len(tree.values) == 1:
         tree = tree.values[0]
     return tree[2].decode(tree[0]) if isinstance(tree, tuple) else ""
-
-
-def _with_labels(members: Members, group: Group) -> Sequence[Node]:
-    nodes = list(group.nodes)
-    for label_at in group.labels:
-        label = _text_of(members.values[label_at])
-        for at in group.labelled:
-            nodes[at] = nodes[at].labelled(label, group.topics)
-    return nodes
 
 
 def _with_variables(members: Members) -> list[Tree]:

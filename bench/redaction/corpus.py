@@ -76,7 +76,8 @@ def _survives(before: str, after: str, start: int, end: int) -> bool:
 
 def score(redactor: Redactor, name: str) -> Score:
     result, rng = Score(), random.Random(1)
-    for message in tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text())["message"]:
+    files = sorted(Path(__file__).parent.glob(f"{name}*.toml"))
+    for message in (message for file in files for message in tomllib.loads(file.read_text())["message"]):
         texts = [message.get("target", "/"), message.get("body", ""), *message.get("headers", [])]
         (target, _), (body, _), *lines = parts = [_expand(text, rng) for text in texts]
         headers = [tuple(line.encode().decode("latin-1").split(": ", 1)) for line, _ in lines]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from json.encoder import encode_basestring, encode_basestring_ascii
 
 from redact.content import Unreadable
 from redact.edits import NO_ESCAPES, Codec
@@ -22,7 +23,7 @@ _ESCAPES = re.compile(
 STRING = Codec(
     _ESCAPES,
     lambda match: str(json.loads(f'"{match[0]}"')),
-    lambda new, raw: json.dumps(new, ensure_ascii=raw.isascii())[1:-1],
+    lambda new, raw: (encode_basestring_ascii if raw.isascii() else encode_basestring)(new)[1:-1],
     marks="\\",
     quotes=1,
     dropped="null",

@@ -1,0 +1,111 @@
+"""The fast path for valid JSON: decode it in C, and find the position only of the values that need a closer look.
+
+Split at its quotation marks, a text has its n-th string at piece 2n + 1, and a walk of the decoded document meets
+the strings in the same order. A property test holds the result equal to that of `formats.json` and `Scan.tree`.
+"""
+
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from redact.edits import PLAIN, Edit
+from redact.formats import json
+from redact.nodes import Node
+from redact.scan import Scan
+from redact.tree import MAX_DEPTH, Members
+
+_decode = msgspec.json.Decoder().decode
+_NUMBER = re.compile(r"-?[0-9][0-9.eE+-]*")
+_CARD_SIZED = 10**10  # no default pattern matches a smaller number
+_ECHO_SIZED = 10**4  # nor can a smaller integer be an echo
+
+
+class _NeedsFullParse(Exception):
+    pass
+
+
+def skim(scan: Scan, text: str, root: Node) -> list[Edit] | None:
+    """None where the plain path must do it."""
+    if scan.echoes or scan.book.has_own_patterns:
+        return None
+    walk = _Walk(scan)
+    try:
+        document = _decode(text)
+        if type(document) not in (dict, list):
+            return None
+        walk.branch(document, root, 1)
+    except (ValueError, RecursionError, _NeedsFullParse):
+        return None
+    masked = text.replace("\\\\", "__").replace('\\"', "__") if "\\" in text else text
+    pieces = masked.split('"', 2 * walk.wanted[-1][0] + 3) if walk.wanted else []
+    if masked.count('"') != 2 * walk.strings:  # a duplicate key, whose first value the decoder dropped
+        return None
+    lengths, edits = list(accumulate(map(len, pieces))), []
+    for ordinal, node, is_number in walk.wanted:
+        at = 2 * ordinal
+        start, end = lengths[at] + at + 1, lengths[at + 1] + at + 1
+        number = _NUMBER.search(text, end) if is_number else None
+        leaf = (number[0], number.start(), json.NUMBER) if number else (text[start:end], start, json.STRING)
+        edits += scan.leaf(leaf, node, node.kinds)
+    return edits
+
+
+class _Walk:
+    __slots__ = ("_clean", "_keep", "_scan", "strings", "wanted")
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan, self._clean, self._keep = scan, scan.book.clean, scan.kept.append
+        self.strings = 0  # met so far, names included
+        self.wanted: list[tuple[int, Node, bool]] = []  # a string's ordinal, or that of a number's name
+
+    def branch(self, branch: dict[str, Any] | list[Any], node: Node, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise _NeedsFullParse
+        if isinstance(branch, dict):
+            pairs, step = zip(branch.values(), self._places(branch, node), strict=True), 1
+        else:
+            pairs, step = zip(branch, [node.child(None)] * len(branch), strict=True), 0
+        strings, clean, keep = self.strings, self._clean, self._keep
+        for value, child in pairs:
+            strings += step
+            kind = type(value)
+            if kind is str:
+                if child.kinds or child.rule or not (value in clean or self._scan.is_clean(value)):
+                    self.wanted.append((strings, child, False))
+                else:
+                    keep(value)
+                strings += 1
+            elif kind is int or kind is float:
+                if child.kinds or child.rule or not -_CARD_SIZED < value < _CARD_SIZED:
+                    if not step:
+                        raise _NeedsFullParse
+                    self.wanted.append((strings - 1, child, True))
+                elif kind is float or not -_ECHO_SIZED < value < _ECHO_SIZED:
+                    keep(str(value))
+            elif kind is dict or kind is list:
+                self.strings = strings
+                self.branch(value, child, depth + 1)
+                strings = self.strings
+        self.strings = strings
+
+    def _places(self, members: dict[str, Any], node: Node) -> tuple[Node, ...] | list[Node]:
+        names = tuple(members)
+        group = node.groups.get(names)
+        if group is None:
+            size = len(names)
+            self._scan.places_of(Members(PLAIN, list(names), [0] * size, [None] * size), node)
+            if (group := node.groups.get(names)) is None:
+                if names:  # a name is sensitive itself
+                    raise _NeedsFullParse
+                return ()
+        if "variables" in members:
+            raise _NeedsFullParse
+        self._keep(group.names)
+        if not group.labels:
+            return group.nodes
+        labels = [members[names[at]] for at in group.labels]
+        if any(isinstance(label, dict) for label in labels):
+            raise _NeedsFullParse
+        return group.with_labels([label for label in labels if isinstance(label, str)])

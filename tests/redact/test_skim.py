@@ -1,0 +1,73 @@
+"""The fast path for JSON gives what the plain one gives."""
+
+import json
+import random
+
+import pytest
+
+from redact import Rule, bodies, skim
+from tests.support.redaction import TOKEN, VISA, with_policy
+
+NAMES = [
+    "id",
+    "name",
+    "email",
+    "card",
+    "number",
+    "cvv",
+    "value",
+    "key",
+    "type",
+    "user",
+    "lat",
+    "note",
+    "items",
+    "password",
+    "a@mail.test",
+    "é",
+    "variables",
+    "query",
+]
+NAMES += ['q"\\']
+VALUES = [
+    None,
+    True,
+    0,
+    -7,
+    737,
+    52.52001,
+    1e22,
+    int(VISA),
+    12345678,
+    10**30,
+    "12345678",
+    "",
+    "password",
+    "Ann Lee",
+    VISA,
+]
+VALUES += [TOKEN, "ann@mail.test", 'say "hi" \\', "\\", "é\n", '{"pwd": "hunter2"}', "/a?token=abc", "\ud800"]
+
+
+def document(rng, depth=0):
+    shape = rng.random()
+    if depth > 3 or (depth and shape < 0.65):
+        return json.dumps(rng.choice(VALUES), ensure_ascii=rng.random() < 0.9)
+    items = [document(rng, depth + 1) for _ in range(rng.randrange(5))]
+    if rng.random() < 0.3:
+        return "[" + ", ".join(items) + "]"
+    return "{" + ",".join(json.dumps(rng.choice(NAMES)) + rng.choice([":", " :\n "]) + item for item in items) + "}"
+
+
+@pytest.mark.parametrize(
+    "policy", [{}, {"keep": ["$.user"], "rules": [Rule(names=["note"], action="drop")]}, {"allow_list": True}]
+)
+def test_the_same_text_and_the_same_replacements(monkeypatch, policy):
+    rng, skimmed = random.Random(1), []
+    texts = [document(rng) for _ in range(3000)]
+    monkeypatch.setattr(bodies, "skim", lambda *_: None)
+    plain = list(map(with_policy(**policy).text, texts))
+    monkeypatch.setattr(bodies, "skim", lambda *given: skimmed.append(skim.skim(*given)) or skimmed[-1])
+    for text, fast, expected in zip(texts, map(with_policy(**policy).text, texts), plain, strict=True):
+        assert fast == expected, text
+    assert sum(map(bool, skimmed)) > 300
