@@ -98,7 +98,6 @@ _EXPIRY = Kind(
     dates.expiry,
     lambda value: (_has_digits(1)(value) and not re.match(r"\d{9}|.{10}[T ]\d\d:", value)) or looks_generated(value),
 )
-_NAME = Kind("name", people.name, _is_name, 4)
 
 # A rule names one of these. Some are a stricter test for another kind, under whose name they are reported.
 KINDS: dict[str, Kind] = {
@@ -135,7 +134,8 @@ KINDS: dict[str, Kind] = {
         7,
     ),
     "username": Kind("username", people.name, bool, 6),
-    "name": _NAME,
+    "name": Kind("name", people.name, lambda value: any(map(str.isalpha, value)), 4),
+    "likely_name": Kind("name", people.name, _is_name, 4),
     "full_name": Kind("name", people.name, _is_full_name, 4),
     "address": Kind(
         "address",

@@ -79,7 +79,7 @@ class Sealer:
             source=self._source,
             seq=seq,
             time=format_time(primary.time - primary.duration),
-            route=route_of(request.method, exchange.request.target),
+            route=route_of(request.method, exchange.request.target, exchange.replacements),
             request=exchange.request,
             response=exchange.response and _timed(exchange.response, primary),
             error=primary.failure or None,

@@ -1,6 +1,7 @@
 """Parses the call, and runs one command."""
 
 import importlib
+import io
 import os
 import sys
 import time
@@ -16,6 +17,8 @@ _INTERNAL_ERROR = 70  # sysexits' EX_SOFTWARE; 1 would read as the verdict `fail
 def main(argv: Sequence[str] | None = None) -> int:
     started = time.monotonic()
     crash.guard_process(_report_crash)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = build_parser().parse_args(argv)
         arguments.started = started

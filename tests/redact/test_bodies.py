@@ -77,7 +77,7 @@ def test_what_cannot_be_redacted_is_omitted_with_its_reason(data, content_type, 
 
 
 def test_an_error_in_the_redactor_omits_the_body(monkeypatch):
-    monkeypatch.setattr(bodies.json, "parse", lambda text: int(text))
+    monkeypatch.setattr(bodies, "skim", lambda _scan, text, _node: int(text))
     assert REDACTOR.body(b'{"a": 1}').omitted == "redactor_error"
 
 

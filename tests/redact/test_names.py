@@ -17,6 +17,7 @@ SENSITIVE = {
     "555 0100": "phone home_phone mobileNumber phone.number BILLTOPHONENUM fax",
     "Ann Lee": """first_name LASTNAME customer.name cardHolderName name.first users.data.attributes.name billing_name
         author created_by card.name full_name UMfname""",
+    "<b>Ann</b>/2": "first_name",
     "12 Elm Road": "street address1 billing_address.line1 BILLTOSTREET address.city shippingAddress avs_street_name",
     "90210": "zip postal_code x_zip BillingPostcode",
     "52.52001": "lat location.longitude coordinates",
