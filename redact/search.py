@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from redact import echo
+from redact import echo, looks
 from redact.content import Unreadable
 from redact.edits import PLAIN, Edit, apply
 from redact.formats import form, graphql, json, labels, url, xml
-from redact.kinds import KINDS, Kind, looks_generated
+from redact.kinds import KINDS, Kind
 from redact.nodes import Node
 from redact.patterns import Pattern
 from redact.pseudonyms.people import WORD
@@ -64,7 +64,7 @@ class Search:
         scan, text = self._scan, self._text
         self._patterns([pattern for pattern in scan.book.patterns.present(text) if pattern.kind])
         for chunk in _CHUNK.finditer(text):
-            if looks_generated(core := chunk[0].rstrip(".")) and "/" not in core:
+            if looks.generated(core := chunk[0].rstrip(".")) and "/" not in core:
                 self._claim(chunk.start(), chunk.start() + len(core), KINDS["secret"], why)
         # What looks like a full name may recur in a script. What was typed into a form recurs in links.
         was_typed = str(self._node.steps[-1]).startswith("<input") and len(text) > 3
