@@ -10,7 +10,7 @@ from redact.edits import PLAIN, Edit, apply
 from redact.formats import csv, events, form, graphql, headers, html, json, multipart, xml
 from redact.messages import Body
 from redact.names import Topics
-from redact.nodes import Node
+from redact.nodes import SOURCE, Node
 from redact.scan import Scan
 from redact.skim import skim
 from redact.tree import Known, Malformed, Members, Tree
@@ -57,6 +57,8 @@ class Bodies:
             root, tree = "body", (text, 0, PLAIN)
         if root == "body" and not _TEXTUAL.fullmatch(media_type):
             raise Unreadable("unknown_type")
+        if root == "body" and media_type.endswith(("script", "css")):
+            node = node or self._scan.book.root(self._side, root, frozenset({SOURCE}))
         return self._scan.tree(tree, node if node and (root != "html" or node.rule) else self._root(root))
 
     def _content(self, data: bytes, content_type: str, node: Node | None) -> tuple[str, str, bool]:
@@ -98,7 +100,7 @@ class Bodies:
         if "html" in media_type:
             return "html", html.parse(text, readable)
         if "csv" in media_type or "separated-values" in media_type or csv.is_table(text):
-            return "csv", csv.parse(text)
+            return "csv", csv.parse(text, self._is_header)
         return "body", (text, 0, PLAIN)
 
     def _multipart(self, raw: str, mark: str) -> list[Edit]:
@@ -154,6 +156,10 @@ class Bodies:
             self._scan.note_replaced(node, "file", "constant", "binary part")
             stand_in = placeholders.placeholder(data, content.media_type(content_type))
             return base64.b64encode(stand_in) if transfer == "base64" else stand_in
+
+    def _is_header(self, cells: list[str]) -> bool:
+        """An allow-list lets columns' names survive, so it takes no row for them unless it lists one."""
+        return not self._scan.book.policy.allow_list or any(self._root("csv").child(cell).is_kept for cell in cells)
 
     def _root(self, name: str) -> Node:
         return self._scan.book.root(self._side, name, self._topics)

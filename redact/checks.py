@@ -10,8 +10,8 @@ _NOT_DIGIT = re.compile(r"[^0-9]")
 _COMMON_CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|65)\d{14}|6011\d{12}|3[47]\d{13}")
 _JOINED_BEFORE = re.compile(r"[0-9A-Za-z][-./:]")
 _JOINED_AFTER = re.compile(r"[-.][0-9]")
-_NOT_A_DOMAIN = re.compile(r"(?i)@[\d.]+x\.|\.(?:png|jpe?g|gif|svg|webp|avif|js|css|json|service)\Z")
-_VERSION = re.compile(r"(?i)\b(?:version|ver|v|release|build)\W{1,3}\Z")
+_NOT_A_DOMAIN = re.compile(r"(?i)\Agit@|@[\d.]+x\.|\.(?:png|jpe?g|gif|svg|webp|avif|js|css|json|service)\Z")
+_VERSION = re.compile(r"(?i)\b(?:version|ver|v|release|build)\W{1,3}\Z|(?-i:[A-Z]\w*/\Z)")
 _DATE = re.compile(r"(?:19|20)\d\d[-.]\d\d[-.]\d\d|\d\d?[-.]\d\d?[-.](?:19|20)\d\d\Z|\+?\d+\.\d+\Z")
 _IBAN_COUNTRIES = frozenset(
     re.findall(

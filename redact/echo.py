@@ -18,21 +18,20 @@ _FEW = 24  # values, for which plain searches cost less than building an automat
 _ANYWHERE = 16  # characters: a value this long is one even in the middle of a word
 _WHOLE_VALUE = 6  # characters: a shorter name, such as Brown, is more likely a colour where it stands alone
 _CROWD = 100  # forms of names, which is about twenty people
+_ID_DIGITS = 9  # an id or amount with fewer digits equals a code or password by chance
 _MAX_LENGTH = 8192
 _IN_ADDRESS = re.compile(r"[\w.+-]{0,64}@")
 
 
 def note(found: Found, value: str, kind: Kind, action: str) -> None:
     """Add the value, and the other forms in which it may recur."""
-    if not kind.echo <= len(value) <= _MAX_LENGTH or not kind.echo:
+    if not kind.echo or not kind.echo <= len(value) <= _MAX_LENGTH:
         return
     entry = (kind, action)
     if kind.name == "name":
         for part in (value,) if value.isalpha() else (value, *WORD.findall(value)):
-            if len(part) >= _WHOLE_VALUE:
+            if len(part) >= kind.echo:
                 found[part] = found[part.lower()] = found[part.upper()] = entry
-            elif len(part) >= kind.echo and not part.islower():
-                found[part] = entry
         return
     if value.isalpha() and value.islower() and vocabulary().kinds(words(value), frozenset(), frozenset()):
         return  # the password `password` is not in `grant_type=password`
@@ -51,7 +50,13 @@ def may_recur(found: Found, texts: list[str]) -> bool:
     if len(found) > _FEW:
         return True
     everything = "\0".join(texts)
-    return any(map(everything.__contains__, found))
+    hits = list(filter(everything.__contains__, found))
+    return len(hits) > 1 or any(found[hit][0].name != "name" or _is_name_alone(hit) for hit in hits)
+
+
+def _is_name_alone(word: str) -> bool:
+    """Whether one word of a name is that name with no other beside it: `Ann` is, and `ann` and `Bo` need not be."""
+    return len(word) >= (3 if word[0].isupper() and not word.isupper() else 8)
 
 
 def spared_spans(spared: Found, text: str) -> Iterator[tuple[int, int]]:
@@ -70,25 +75,32 @@ class Echo:
         values = [encodable(value) for value in found]
         self._automaton = AhoCorasick(values, MatchKind.LeftmostLongest, False, Implementation.ContiguousNFA)
 
-    def find(self, text: str, is_name: bool) -> list[tuple[int, int, Kind, str]]:
+    def find(self, text: str, is_name: bool, in_identifier: bool) -> list[tuple[int, int, Kind, str]]:
         """`is_name` says that the text names a field, where a plain word is the field's own."""
         hits = [
             (start, end, *self._entries[index])
             for index, start, end in self._automaton.find_matches_as_indexes(encodable(text))
             if end - start >= _ANYWHERE or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
         ]
-        return [hit for at, hit in enumerate(hits) if self._is_unambiguous(text, hits, at, is_name)]
+        return [hit for at, hit in enumerate(hits) if self._is_unambiguous(text, hits, at, is_name, in_identifier)]
 
-    def _is_unambiguous(self, text: str, hits: list[tuple[int, int, Kind, str]], at: int, is_name: bool) -> bool:
+    def _is_unambiguous(
+        self, text: str, hits: list[tuple[int, int, Kind, str]], at: int, is_name: bool, in_identifier: bool
+    ) -> bool:
         start, end, kind, _ = hits[at]
         value = text[start:end]
         is_whole = len(value) == len(text)
         if not value.isalpha():
-            return True
+            return not (value.isdigit() and len(value) < _ID_DIGITS and in_identifier)
         if is_name and value.islower():
-            return is_whole and kind.name == "username"
+            return False
         if kind.name != "name":
             return True
-        if self._is_crowd:  # among so many names, some are ordinary words: only two in a row are a person
-            return (at > 0 and start - hits[at - 1][1] <= 2) or (at + 1 < len(hits) and hits[at + 1][0] - end <= 2)
-        return not is_whole or (len(value) >= _WHOLE_VALUE and value.istitle())
+        if any(0 < gap <= 2 for gap in (at and start - hits[at - 1][1], at + 1 < len(hits) and hits[at + 1][0] - end)):
+            return True
+        # Among many names, some are ordinary words: only two in a row are a person.
+        return (
+            not self._is_crowd
+            and _is_name_alone(value)
+            and (not is_whole or (len(value) >= _WHOLE_VALUE and value.istitle()))
+        )

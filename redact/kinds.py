@@ -32,7 +32,7 @@ KINDS = {
         Kind("phone", numbers.phone, looks.phone, 7),
         Kind("ip", numbers.ip, looks.ip, 7),
         Kind("username", people.name, bool, 6),
-        Kind("name", people.name, looks.has_letters, 4),
+        Kind("name", people.name, looks.has_letters, 2),
         Kind("address", people.name, looks.address, 12),
         Kind("postcode", numbers.shape, looks.postcode),
         Kind("coordinate", numbers.coordinate, looks.coordinate, 8),
@@ -47,6 +47,8 @@ PUBLIC_KINDS = tuple(KINDS)
 KINDS |= {
     "opaque": replace(KINDS["secret"], fits=looks.generated),
     "short_secret": replace(KINDS["secret"], fits=looks.short_secret),
+    "cookie": replace(KINDS["secret"], fits=bool),
+    "word_password": replace(KINDS["password"], fits=looks.word_password),
     "basic": replace(KINDS["secret"], render=tokens.basic),
     "short_code": replace(KINDS["code"], fits=looks.short_code),
     "long_number": replace(KINDS["card"], fits=looks.long_number),

@@ -7,14 +7,15 @@ from redact.pseudonyms.tokens import UUID
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")
-_VERDICT = re.compile(r"(?i)[a-z]|yes|no|on|off|pass|fail|match|n/a|required|optional")
-_COUNT_OR_VERSION = re.compile(r"-?[0-9]{1,3}|[-^~<>=v]*[0-9]+(?:\.[0-9]+){1,2}")
+_VERDICT = re.compile(r"(?i)[a-z]|yes|no|on|off|pass|fail|match|n/a|required|optional|basic|bearer|oauth2?")
+_NEVER_SECRET = re.compile(r"[A-Z]{2,5}|-?[0-9]{1,3}|[-^~<>=v]*[0-9]+(?:\.[0-9]+){1,2}")  # a symbol, a count, a version
 _TYPED_ID = re.compile(r"[a-z]{2,8}_\w*[A-Za-z]|txcd_")  # such as Stripe's `card_…`
 _INSTANT = re.compile(r"\d{9}|.{10}[T ]\d\d:")
 _PROSE_WORD = re.compile("[a-z]{3} ")
 _FULL_NAME = re.compile(r"(?:[^\W\d_]++['’.-]?)++(?:,? (?:[^\W\d_]++['’.-]?)++){1,3}")
 _NOT_A_NAME = re.compile(r"[/_:<{#]|\d{3}|\A\W*\d")
 _NOT_AN_ADDRESS = re.compile(r"0|0x[0-9a-fA-F]+|\S+://\S*|[\w.-]+:\d+|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+")
+_MISTYPED_EMAIL = re.compile(r"[\w+-]++(?:[.,#][\w-]++)++")
 _MONTH, _YEAR = "(?:0[1-9]|1[0-2])", r"(?:20)?[2-4]\d"
 
 short_secret = re.compile(r"(?![a-z]+\Z|[A-Z]+\Z|[A-Z][a-z]+\Z|[0-9]+\Z)[A-Za-z0-9]{6,}").fullmatch
@@ -59,11 +60,15 @@ def card(value: str) -> bool:
 
 
 def phone(value: str) -> bool:
-    return number(value, 5)
+    return number(value, 7 if value.isdigit() else 5)
 
 
 def secret(value: str) -> bool:
-    return not (_VERDICT.fullmatch(value) or _COUNT_OR_VERSION.fullmatch(value))
+    return not (_VERDICT.fullmatch(value) or _NEVER_SECRET.fullmatch(value))
+
+
+def word_password(value: str) -> bool:
+    return secret(value) and not value.isdigit()
 
 
 def code(value: str) -> bool:
@@ -75,7 +80,7 @@ def expiry(value: str) -> bool:
 
 
 def email(value: str) -> bool:
-    return "@" in value and " " not in value
+    return ("@" in value and " " not in value) or bool(_MISTYPED_EMAIL.fullmatch(value))
 
 
 def likely_name(value: str) -> bool:

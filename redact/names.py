@@ -10,10 +10,11 @@ from redact import rules
 
 Topics = frozenset[str]
 
+MANY = "many"  # the topic of a plural
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _MAX_WORDS = 8  # only a name's last words say what it holds
 _MAX_TOPIC = 16  # characters
-_RESULTS = ("result", "resultcode", "response", "responsecode", "status", "check", "indicator", "length", "in")
 _MAX_NAME = 200  # characters
 
 
@@ -66,6 +67,7 @@ class Vocabulary:
         found: dict[str, str] = {}
         joined = "".join(name)
         is_switch = len(name) > 1 and name[0] in self._lists["switches"]
+        is_about = joined.endswith(tuple(self._lists["about"]))
         stems = list(self._stems(name))
         if is_switch or any("".join(stem).endswith(tuple(self._lists["harmless"])) for stem in stems):
             return found
@@ -77,9 +79,9 @@ class Vocabulary:
                 if stem[-1].endswith(ending):
                     found.setdefault(kind, f"ending {ending}")
         for part, kind in self._anywhere.items():
-            if part in joined and not (self.is_identifier(name) and kind == "opaque") and not joined.endswith(_RESULTS):
+            if part in joined and not (self.is_identifier(name) and kind == "opaque") and not is_about:
                 found.setdefault(kind, f"{part} in the name")
-        if not found and not self.is_identifier(name):
+        if not (found or is_about or self.is_identifier(name)):
             found = {kind: f"any name within {topic}" for topic, kind, _ in self._within["*"] if topic in topics}
         return found
 
@@ -89,7 +91,7 @@ class Vocabulary:
             for tail in tails(stem):
                 for singular in (tail, tail.removesuffix("s"), tail.removesuffix("es"), tail.removesuffix("ies") + "y"):
                     if singular in self._topics:
-                        return self._topics[singular]
+                        return self._topics[singular] | ({MANY} if singular != tail else set())
         return frozenset()
 
     def signs(self, siblings: list[list[str]]) -> Topics:
@@ -102,8 +104,14 @@ class Vocabulary:
         fillers = self._lists["fillers"]
         return all(word in fillers or word.isdigit() for word in name) or "".join(name) in fillers
 
-    def is_wrapper(self, name: list[str]) -> bool:
-        return "".join(name) in self._lists["wrappers"]
+    def is_wrapper(self, name: list[str], topics: Topics) -> bool:
+        """Under a plural, `items` and a map's ids pass the topic on too."""
+        joined = "".join(name)
+        is_member = MANY in topics and (joined in self._lists["collections"] or not joined.isalpha())
+        return is_member or joined in self._lists["wrappers"]
+
+    def is_preference(self, cookie: list[str]) -> bool:
+        return not self._lists["preferences"].isdisjoint(tails(cookie))
 
     def is_carrier(self, name: list[str]) -> bool:
         return "".join(name) in self._lists["carriers"]

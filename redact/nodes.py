@@ -29,14 +29,20 @@ _LABELS = (
     "attribute",
     "label",
     "path",
+    "loc",
+    "system",
     "type",
     "id",
 )
-_LABELLED = frozenset({"value", "values", "val", "text", "content", "answer", "input", ""})
+_LABELLED = frozenset(
+    {"value", "values", "val", "text", "content", "answer", "input", "from", "to", "old", "new", "before", "after", ""}
+)
 # Without these a request cannot be replayed, so an allow-list has them already.
 _PROTOCOL = re.compile(
     r"host|accept(?:-\w+)?|content-(?:type|length|encoding)|transfer-encoding|expect|connection|upgrade|date"
 )
+SOURCE = "source"  # the topic of a script or a style sheet
+ID_COOKIE = "cookie with an id"  # such as a cart's, which is also in paths and must stay there
 _EVERYTHING = Rule(places=["body"])
 
 Candidates = tuple[tuple[Kind, str], ...]  # each with the rule that suggests it
@@ -89,6 +95,7 @@ class Node:
     ) -> None:
         self.outline, self.side, self.steps = outline, side, steps
         self.kinds, self.topics = kinds, topics
+        self.outer: Node | None = parent and parent.outer  # the value that quotes this one's URL or header
         self.groups: dict[tuple[str, ...], Group] = {}  # by raw names, which hold nothing sensitive
         self._children: dict[tuple[str | None, Topics], Node] = {}
         self._labelled: dict[tuple[str, Topics], Node] = {}
@@ -100,6 +107,8 @@ class Node:
 
     @cached_property
     def place(self) -> str:
+        if self.outer:
+            return self.outer.place
         return encodable((f"{self.side}." if self.side else "") + format_steps(self.steps))
 
     @cached_property
@@ -111,6 +120,16 @@ class Node:
     def inside(self) -> "Node":
         """The same place, for a document within its value: the value's name no longer says what anything is."""
         return self._variant((), self.topics) if self.kinds else self
+
+    @cached_property
+    def query(self) -> "Node":
+        """The parameters of a URL within this value. They get what they would get in a request's target."""
+        return self._within("query")
+
+    @cached_property
+    def cookies(self) -> "Node":
+        """The same for a `Cookie` header that is quoted within this value."""
+        return self._within("cookie")
 
     def child(self, name: str | None, signs: Topics = _NO_TOPICS) -> "Node":
         """The place of a member, or with None of an array's elements. `signs` is what its siblings suggest."""
@@ -148,6 +167,11 @@ class Node:
         nodes = [node.inside if is_bare_pair and at in labels else node for at, node in enumerate(nodes)]
         return Group(tuple(nodes), labels, labelled, self.topics, "\0".join(names))
 
+    def _within(self, root: str) -> "Node":
+        node = Node(self.outline, "request", (root,), None, (), _NO_TOPICS)
+        node.outer = self
+        return node
+
     def _variant(self, kinds: Candidates, topics: Topics) -> "Node":
         node = Node(self.outline, self.side, self.steps, self, kinds, topics)
         node.rule, node.why = self.rule, self.why
@@ -155,7 +179,7 @@ class Node:
 
     def _classify(self, name: str | None, signs: Topics) -> tuple[Candidates, Topics]:
         if self.steps == ("cookie",):
-            return ((KINDS["secret"], "cookie"),), _NO_TOPICS
+            return _cookie_kinds(words(name or "")), _NO_TOPICS
         if name is None or name == TEXT:
             return self.kinds, self.topics
         if self.steps[0] == "html" and name.startswith("<"):  # an element's name says nothing
@@ -166,14 +190,17 @@ class Node:
         for part in _PATH_IN_NAME.split(name[-_MAX_NAME:]):  # `card[number]` is two names
             own = words(part)
             found = tuple((KINDS[kind], rule) for kind, rule in known.kinds(own, topics, position).items())
-            if known.is_wrapper(own):
-                kinds = ()
-            elif known.is_filler(own):
-                kinds += found if own and not own[0].isdigit() else ()
+            if known.is_filler(own):
+                kinds, topics = kinds + (found if own and not own[0].isdigit() else ()), known.topics(own) or topics
             elif known.is_carrier(own):
                 kinds = found + kinds
             else:
-                kinds, topics = found, known.topics(own)
+                # Whatever is generated under `tokens` or `password` is a secret too.
+                is_below = any(kind.name in ("secret", "password") for kind, _ in kinds) and not known.is_identifier(
+                    own
+                )
+                kinds = (*found, (KINDS["opaque"], "below a secret")) if is_below else found
+                topics = topics if known.is_wrapper(own, topics) else known.topics(own)
         # What siblings suggest holds for their own object, and not for one inside it.
         return kinds, self.topics if topics is around else topics
 
@@ -202,3 +229,11 @@ class Node:
         own = {*tails(words(name)), name_key(name)}
         found = [(rule, f"name {min(own & names)}") for names, rule in self.outline.names if own & names]
         return min(found, key=lambda each: each[0].action != "keep", default=None)
+
+
+def _cookie_kinds(name: list[str]) -> Candidates:
+    known = vocabulary()
+    if known.is_preference(name):
+        return ((KINDS["opaque"], "cookie"),)
+    is_id = len(name) > 1 and name[-1] == "id" and not known.kinds(name, _NO_TOPICS, _NO_TOPICS)
+    return ((KINDS["cookie"], ID_COOKIE if is_id else "cookie"),)

@@ -12,18 +12,11 @@ from redact.names import Topics
 from redact.nodes import Node
 from redact.places import ANY, Steps
 from redact.scan import Scan
-from redact.tree import Tree
 
-_SYNTAXES = {
-    **dict.fromkeys(
-        ("authorization", "proxy-authorization", "x-authorization", "x-forwarded-authorization"), headers.credentials
-    ),
-    "sec-websocket-protocol": headers.protocols,
-    "content-disposition": headers.disposition,
-}
-# They route a replayed request, and name a server.
-_SERVER_NAMES = frozenset({"host", "x-forwarded-host", "x-forwarded-server"})
-_SPECIAL = frozenset({"cookie", "set-cookie", *_SYNTAXES, *_SERVER_NAMES})
+# They name a server or a format, and a replay needs them as they are.
+_VERBATIM = frozenset(
+    {"host", "origin", "x-forwarded-host", "x-forwarded-server", "accept", "content-type", "content-length"}
+)
 
 
 class Parts:
@@ -53,16 +46,13 @@ class Parts:
         root, clean, result = self._root(side, "header"), self.scan.book.clean, []
         for name, value in pairs:
             node = root.child(lower := name.lower())
-            if (
-                value in clean
-                and not (node.kinds or node.rule)
-                and lower not in _SPECIAL
-                and value.isascii()
-                and not self.scan.echoes
-            ):
+            is_plain = not (node.kinds or node.rule or lower in headers.SYNTAXES or self.scan.echoes)
+            if lower in _VERBATIM and node.rule is None:
+                result.append((name, value))
+            elif is_plain and value in clean and value.isascii():
                 self.scan.kept.append(value)
                 result.append((name, value))
-            elif (new := self._header(node, value)) or not value:
+            elif (new := self._header(node, value)) == value or new.strip(", "):  # otherwise it was dropped
                 result.append((name, new))
         return result
 
@@ -94,7 +84,7 @@ class Parts:
         old = format(value, "f") if isinstance(value, Decimal) and abs(value.adjusted()) < 50 else str(value)
         edits = self.scan.changed.get((node.steps, old)) or self.scan.value(old, node, node.kinds)
         new = encodable(apply(old, edits))
-        if isinstance(value, str) or (edits and json.NUMBER.escape(new, "") != new):
+        if isinstance(value, str) or (edits and not json.is_number(new)):
             return new
         return Decimal(new) if edits else value
 
@@ -118,15 +108,14 @@ class Parts:
         return pairs, body, trailers
 
     def _header(self, node: Node, value: str) -> str:
-        name, text = str(node.steps[1]), value if value.isascii() else headers.WIRE.decode(value)
-        tree: Tree = (text, 0, PLAIN)
-        if name in _SPECIAL and (node.rule is None or node.why == "allow-list"):
-            if name in _SERVER_NAMES:
-                return value
-            if name in _SYNTAXES:
-                tree = _SYNTAXES[name](text)
-            else:
-                tree, node = headers.cookies(text, name == "set-cookie"), self._root(node.side, "cookie")
+        name, is_default = str(node.steps[1]), node.rule is None or node.why == "allow-list"
+        if name in _VERBATIM and is_default:
+            return value
+        text = value if value.isascii() else headers.WIRE.decode(value)
+        is_whole = node.rule is not None and node.rule.action != "pseudonym"
+        tree = headers.SYNTAXES[name](text) if name in headers.SYNTAXES and not is_whole else (text, 0, PLAIN)
+        if name in ("cookie", "set-cookie") and is_default:
+            node = self._root(node.side, "cookie")
         edits = self.scan.tree(tree, node)
         return apply(value, edits if text is value else headers.WIRE.lift(edits, value, 0))
 

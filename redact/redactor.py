@@ -1,8 +1,9 @@
 """The library's front door."""
 
+import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar
 
 from redact import echo, rules
@@ -98,7 +99,7 @@ class Redactor:
         """Put it last before the renderer, after exceptions have become text. Values come back as JSON's types."""
         meta = {name: event[name] for name in _PROCESSOR_META if name in event}
         try:
-            document = json.dumps({name: value for name, value in event.items() if name not in meta}, default=repr)
+            document = json.dumps(_plain({name: value for name, value in event.items() if name not in meta}))
             redacted: dict[str, Any] = json.loads(self.text(document).text)
         except Exception as error:  # noqa: BLE001  fail closed, but a log call must not raise
             redacted = {"event": "omitted: it could not be redacted", "error": type(error).__name__}
@@ -122,3 +123,16 @@ class Redactor:
             scan = Scan(self.key, book, Echo(found), spared)
             result = redact(Parts(scan, topics))
         return result, scan
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's types. One that contains itself raises RecursionError."""
+    if isinstance(value, Mapping):
+        return {str(_plain(name)): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in value]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr}
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from redact.names import Topics, vocabulary, words
+from redact.names import MANY, Topics, vocabulary, words
 from redact.nodes import Node, Outline
 from redact.patterns import Pattern, Patterns, default_patterns
 from redact.places import Place
 from redact.policy import Policy, Rule
 from redact.routes import Route
-
-_ACTIONS = frozenset({"add", "new", "create", "change", "edit", "update", "save"})
 
 
 @lru_cache(maxsize=16)
@@ -60,19 +58,18 @@ class Rulebooks:
 
 def path_topics(path: list[str]) -> Topics:
     """What a path says about its bodies: `/users/7` holds a person."""
-    for segment in path[:-4:-1]:
-        if segment[:1].isalpha() and len(segment) < 40 and not segment[-1].isdigit() and segment not in _ACTIONS:
-            return _topics(segment)
+    for at, segment in enumerate(path[:-4:-1]):
+        topics = _topics(segment) if len(segment) < 40 and not segment.isdigit() else None
+        if topics is not None:
+            return topics - {MANY} if at and path[-1] != "search" else topics
     return frozenset()
 
 
 @lru_cache(maxsize=1024)
-def _topics(segment: str) -> Topics:
-    return vocabulary().topics(words(segment.partition(".")[0])) & {
-        "person",
-        "card",
-        "address",
-        "bank",
-        "verification",
-        "thing",
-    }
+def _topics(segment: str) -> Topics | None:
+    """None for an id or a verb, which leaves it to the segment before."""
+    name = words(segment.partition(".")[0])
+    if not (name and all(map(str.isalpha, name)) and len(name) <= 3):
+        return None
+    topics = vocabulary().topics(name) & {"person", "card", "address", "bank", "verification", "thing", MANY}
+    return topics if topics or name[-1].endswith("s") else None

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from redact import echo
+from redact import echo, idioms
 from redact.echo import Echo, Found
 from redact.edits import Edit, apply
-from redact.formats import graphql
+from redact.formats import json
 from redact.key import Key
 from redact.kinds import KINDS, Kind
 from redact.messages import Replacement
 from redact.names import vocabulary, words
-from redact.nodes import Candidates, Group, Node
+from redact.nodes import ID_COOKIE, Candidates, Group, Node
 from redact.patterns import Pattern
 from redact.places import ANY
+from redact.pseudonyms.numbers import shape
 from redact.pseudonyms.tokens import constant
 from redact.rulebook import Rulebook
 from redact.search import Search
@@ -54,7 +55,8 @@ class Scan:
         if isinstance(tree, Segments):
             return self._segments(tree.values, node)
         if isinstance(tree, Elements):
-            tree, node = tree.values, node.child(None)
+            is_pair = len(tree.values) == 2 and node.steps[-1] is None
+            tree, node = idioms.as_pair(tree) if is_pair else tree.values, node.child(None)
         edits = []
         for part in tree or ():
             edits += self.tree(part, node)
@@ -107,7 +109,12 @@ class Scan:
             return None
         how = "constant" if kind.is_constant and action == "pseudonym" else action
         self.note_replaced(node, kind.name, how, why)
-        if kind.echo and (why != "cookie" or len(value) >= _SESSION_COOKIE) and (why != "allow-list" or node.kinds):
+        if (
+            kind.echo
+            and why != ID_COOKIE
+            and (why != "cookie" or len(value) >= _SESSION_COOKIE)
+            and (why != "allow-list" or node.kinds)
+        ):
             echo.note(self.found, value, kind, action)
         return "" if how == "drop" else (constant if how == "constant" else kind.render)(self.key, value)
 
@@ -123,7 +130,7 @@ class Scan:
         elif members.starts[0] != STRUCTURE:
             self.kept.append(group.names)
         if group.labels:
-            return group.with_labels([_text_of(members.values[at]) for at in group.labels]), edits
+            return group.with_labels([idioms.text_of(members.values[at]) for at in group.labels]), edits
         return group.nodes, edits
 
     def _group(self, members: Members, node: Node, edits: list[Edit]) -> Group:
@@ -145,7 +152,7 @@ class Scan:
 
     def _members(self, members: Members, node: Node) -> list[Edit]:
         nodes, edits = self.places_of(members, node)
-        values = _with_variables(members) if "variables" in members.names else members.values
+        values = members.values if idioms.TRIGGERS.isdisjoint(members.names) else idioms.relabelled(members)
         for value, child in zip(values, nodes, strict=True):
             if isinstance(value, tuple):
                 edits += self.leaf(value, child, child.kinds)
@@ -159,6 +166,8 @@ class Scan:
         edits = self.value(text, node, kinds)
         if not edits:
             return []
+        if codec is json.NUMBER and (new := apply(text, edits)) and not json.is_number(new):
+            edits = [(0, len(text), shape(self.key, text))]  # a number stays a number
         self.changed[node.steps, text] = edits
         if edits[0] == (0, len(text), ""):
             return [(start - codec.quotes, start + len(raw) + codec.quotes, codec.dropped)]
@@ -176,9 +185,10 @@ class Scan:
         for at, segment in enumerate(segments):
             kinds: Candidates = ()
             if at and not (segment[0].isalpha() and segment[0].islower()):
-                kinds = _after(segments[at - 1][0][:40]) or (
-                    _LINK if at > 1 and _after(segments[at - 2][0][:40])[:1] == _LINK else ()
-                )
+                previous = segments[at - 1][0][:40]
+                kinds = _after(previous)
+                if not kinds and at > 1 and not (previous.isalpha() and previous.islower()):  # `/reset/MQ/…`
+                    kinds = _LINK if _after(segments[at - 2][0][:40]) == _LINK else ()
             edits += self.leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
         return edits
 
@@ -192,22 +202,3 @@ def _after(segment: str) -> Candidates:
     kinds = vocabulary().kinds(name, frozenset(), frozenset())
     wanted = () if segment.endswith("s") else ("national_id", "phone", "bank", "code", "birth_date", "postcode")
     return tuple((KINDS[kind], rule) for kind, rule in kinds.items() if kind in wanted)
-
-
-def _text_of(tree: Tree) -> str:
-    while isinstance(tree, Members) and len(tree.values) == 1:
-        tree = tree.values[0]
-    return tree[2].decode(tree[0]) if isinstance(tree, tuple) else ""
-
-
-def _with_variables(members: Members) -> list[Tree]:
-    """A GraphQL request's variables, each labelled with the argument that it is passed as."""
-    values = dict(zip(members.names, members.values, strict=True))
-    variables, arguments = values["variables"], graphql.variable_names(_text_of(values.get("query")))
-    if not (isinstance(variables, Members) and arguments):
-        return members.values
-    labelled: list[Tree] = [
-        Labelled(arguments.get(name, ""), value) for name, value in zip(variables.names, variables.values, strict=True)
-    ]
-    renamed = Members(variables.codec, variables.names, variables.starts, labelled)
-    return [renamed if value is variables else value for value in members.values]

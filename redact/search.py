@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from redact import echo, looks
 from redact.content import Unreadable
-from redact.edits import PLAIN, Edit, apply
-from redact.formats import form, graphql, json, labels, url, xml
+from redact.edits import PLAIN, Codec, Edit, apply
+from redact.formats import form, graphql, headers, json, labels, url, xml
 from redact.kinds import KINDS, Kind
-from redact.nodes import Node
+from redact.nodes import SOURCE, Node
 from redact.patterns import Pattern
 from redact.pseudonyms.people import WORD
 from redact.tree import Malformed, Tree
@@ -25,8 +25,8 @@ _PARSERS: dict[str, Callable[[str], Tree]] = {
     "xml": xml.parse,
     "graphql": graphql.parse,
     "form": lambda text: form.parse(text, 0, len(text.rstrip())),
-    "url": lambda text: list(url.parse(text)),
 }
+_DOCUMENTS = frozenset({*_PARSERS, "url"})
 _CODECS = {"percent": form.PERCENT, "escaped": json.STRING}
 _CHUNK = re.compile(r"[\w+/=.-]{12,}")
 _SMALL_NUMBER = re.compile(r"(?<![0-9][ ./-])\b[0-9]{1,2}\b(?![ ./-][0-9])")
@@ -51,7 +51,7 @@ class Search:
             return self._edits
         scan.layers += 1
         try:
-            self._documents([pattern for pattern in present if pattern.format in _PARSERS])
+            self._documents([pattern for pattern in present if pattern.format in _DOCUMENTS])
             if _OPEN in self._taken or _IN_URL in self._taken:
                 self._patterns(present)
                 self._echoes(is_name)
@@ -89,10 +89,15 @@ class Search:
     def _documents(self, patterns: Iterable[Pattern]) -> None:
         for pattern in patterns:
             for start, end in pattern.spans(self._text) if _OPEN in self._taken else ():
-                if pattern.format == "url":
-                    end = start + len(self._text[start:end].rstrip(".,;:!)'"))
-                if self._is_free(start, end):
+                if self._is_free(start, end) and pattern.format == "url":
+                    self._url(start, self._text[start:end].rstrip(".,;:!)'"))
+                elif self._is_free(start, end):
                     self._document(pattern.format, start, end)
+
+    def _url(self, start: int, link: str) -> None:
+        credentials, path, parameters = url.parse(link)
+        edits = self._scan.tree([credentials, path], self._node.inside) + self._scan.tree(parameters, self._node.query)
+        self._add(start, start + len(link), edits, _IN_URL)
 
     def _document(self, format_name: str, start: int, end: int) -> None:
         try:
@@ -102,7 +107,7 @@ class Search:
         except Unreadable:
             self._claim(start, end, KINDS["secret"], "too deep")
             return
-        self._add(start, end, self._scan.tree(tree, self._node.inside), _IN_URL if format_name == "url" else _SETTLED)
+        self._add(start, end, self._scan.tree(tree, self._node.inside))
 
     def _patterns(self, present: Sequence[Pattern]) -> None:
         for start, end in echo.spared_spans(self._scan.spared, self._text):
@@ -110,33 +115,48 @@ class Search:
         for pattern in present:
             if pattern.format == "labels":
                 self._labels()
-            elif pattern.format not in _PARSERS:
+            elif pattern.format not in _DOCUMENTS:
                 for start, end in pattern.spans(self._text):
                     self._match(pattern, start, end)
 
     def _match(self, pattern: Pattern, start: int, end: int) -> None:
         if pattern.is_early:
             self._reopen(start, end)
-        if not self._is_free(start, end):
+        if pattern.format in _CODECS:
+            for gap in [gap.span() for gap in _FREE.finditer(self._taken, start, end)]:
+                self._escaped(_CODECS[pattern.format], *gap)
+        elif not self._is_free(start, end):
             return
-        if pattern.format == "base64":
+        elif pattern.format == "base64":
             self._base64(start, end)
-        elif pattern.format:
-            raw, codec = self._text[start:end], _CODECS[pattern.format]
-            if (decoded := codec.decode(raw)) != raw:
-                self._add(start, end, codec.lift(self._scan.search(decoded, self._node), raw, 0))
         elif not (pattern.weak and self._node.is_identifier and " " not in self._text):
             self._claim(start, end, KINDS[pattern.kind], f"pattern {pattern.name}", pattern.action)
+
+    def _escaped(self, codec: Codec, start: int, end: int) -> None:
+        raw = self._text[start:end]
+        if (decoded := codec.decode(raw)) != raw:
+            self._add(start, end, codec.lift(self._scan.search(decoded, self._node), raw, 0))
 
     def _labels(self) -> None:
         found = [label for label in labels.find(self._text) if not self._taken[label.end - 1]]
         if not found:
             return
         node = self._node.inside
+        # In a script, what follows `password =` is code unless it is in quotes.
+        is_source = SOURCE in node.topics or str(node.steps[-1]).startswith(("<script", "<style"))
         for label, child in zip(found, node.group([label.name for label in found]).nodes, strict=True):
-            if child.rule and child.rule is not node.rule:
+            if self._taken[label.end - 1] or (is_source and not label.is_quoted(self._text)):
+                continue
+            if syntax := headers.SYNTAXES.get(name := label.name.rpartition(".")[2].lower()):
+                start, end = label.rest_of_line(self._text)
+                self._add(
+                    start,
+                    end,
+                    self._scan.tree(syntax(self._text[start:end]), node.cookies if "cookie" in name else node),
+                )
+            elif child.rule and child.rule is not node.rule:
                 self._label(label, KINDS[child.rule.kind], child.why, child.rule.action)
-            elif not self._taken[label.end - 1]:
+            else:
                 kinds = child.kinds or ([(KINDS["full_name"], "label Name")] if label.name == "Name" else [])
                 any(self._label(label, kind, why, "") for kind, why in kinds)
 
@@ -170,7 +190,9 @@ class Search:
             self._add(start, end, [(0, len(raw), new.rstrip("=") if len(raw) % 4 else new)])
 
     def _echoes(self, is_name: bool) -> None:
-        for start, end, kind, action in self._scan.echoes.find(self._text, is_name) if self._scan.echoes else ():
+        for start, end, kind, action in (
+            self._scan.echoes.find(self._text, is_name, self._node.is_identifier) if self._scan.echoes else ()
+        ):
             if kind.name in ("secret", "password"):
                 self._reopen(start, end)
             self._claim(start, end, kind, "echo", action)

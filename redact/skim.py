@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from redact import idioms
 from redact.edits import PLAIN, Edit
 from redact.formats import json
 from redact.nodes import Node
@@ -65,6 +66,8 @@ class _Walk:
             raise _NeedsFullParse
         if isinstance(branch, dict):
             pairs, step = zip(branch.values(), self._places(branch, node), strict=True), 1
+        elif len(branch) == 2 and node.steps[-1] is None and isinstance(branch[0], str):
+            raise _NeedsFullParse
         else:
             pairs, step = zip(branch, [node.child(None)] * len(branch), strict=True), 0
         strings, clean, keep = self.strings, self._clean, self._keep
@@ -100,12 +103,12 @@ class _Walk:
                 if names:  # a name is sensitive itself
                     raise _NeedsFullParse
                 return ()
-        if "variables" in members:
+        if not idioms.TRIGGERS.isdisjoint(members):
             raise _NeedsFullParse
         self._keep(group.names)
         if not group.labels:
             return group.nodes
         labels = [members[names[at]] for at in group.labels]
-        if any(isinstance(label, dict) for label in labels):
+        if any(isinstance(label, dict | list) for label in labels):
             raise _NeedsFullParse
         return group.with_labels([label for label in labels if isinstance(label, str)])

@@ -11,9 +11,8 @@ from mirror.errors import UsageError
 from redact.formats import csv
 
 MAX_DOCUMENT = 64 * 1024 * 1024  # characters, of one line or one document
-_MAX_HELD = 200  # lines that wait for the end of a key, or for a label's value
+_MAX_HELD = 2000  # lines of one block
 _JSON_START = re.compile(r'[{\[]\s*(?:[{\["]|\Z)')
-_OPEN_ENDED = re.compile(r"(?s)-----BEGIN (?!.*-----END ).*|.*:\s*")
 
 
 def open_text(stream: io.BufferedReader) -> io.TextIOWrapper:
@@ -37,15 +36,29 @@ def documents(file: io.TextIOWrapper, name: str, media_type: str) -> Iterator[tu
         text = "".join(head) + file.read(MAX_DOCUMENT)
         yield 1, _checked(text, name, 1)
         return
-    held, first = "", 1
-    for number, line in enumerate(chain(head, lines), 1):
-        held += line
-        start = max(held.rfind("-----BEGIN "), 0)
-        if number - first >= _MAX_HELD or held.lstrip().startswith("{") or not _OPEN_ENDED.fullmatch(held, start):
-            yield first, held
-            held, first = "", number + 1
+    yield from _blocks(chain(head, lines))
+
+
+def _blocks(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Single lines, but for those that belong together: a private key, a label and its value, an indented block."""
+    held: list[str] = []
+    number = 0
+    for number, line in enumerate(lines, 1):
+        if held and (len(held) >= _MAX_HELD or not _continues(held, line)):
+            yield number - len(held), "".join(held)
+            held = []
+        if held or ("-----BEGIN " in line and "-----END " not in line) or line.rstrip().endswith((":", "{", "[")):
+            held.append(line)
+        else:
+            yield number, line
     if held:
-        yield first, held
+        yield number - len(held) + 1, "".join(held)
+
+
+def _continues(held: list[str], line: str) -> bool:
+    if "-----BEGIN " in held[0]:
+        return "-----END " not in held[-1]
+    return len(held) == 1 or line[:1] in " \t-}]"
 
 
 def _lines(file: io.TextIOWrapper, name: str) -> Iterator[str]:

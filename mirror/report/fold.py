@@ -19,7 +19,7 @@ class Fold:
         self._settings = settings
         self._counts = Counter[str]()
         self._reasons = {"skipped": Counter[str](), "dropped": Counter[str]()}
-        self._flipped = 0
+        self._flipped = self._doubtful = 0
         self._omitted = Counter[str]()
         self._findings = Findings()
         self._noise = Counter[str]()
@@ -43,6 +43,7 @@ class Fold:
             self._counts["failed"] += 1
         elif kinds - {"wording"}:
             self._counts["changed"] += 1
+            self._doubtful += comparison.against == "recorded" and _is_altered(record)
             self._flipped += "decision" in kinds
         elif "status" in judgement.noise:  # beside another status, nothing else was compared
             self.count("skipped", Reason.EXCLUDED)
@@ -93,6 +94,11 @@ class Fold:
                 "Some recorded replies could not be compared in full: a body was omitted, a value became a constant, "
                 "or the key is not the capture's. Pass --baseline, or the capture's --key-file."
             )
+        if self._doubtful:
+            yield (
+                f"{self._doubtful} of the changed exchanges had pseudonyms in their requests, which can change a reply "
+                "by themselves. --baseline tells the two apart."
+            )
         if skipped[Reason.WRITE]:
             yield "Writes were not sent. If the candidate has data of its own, --allow-writes ROUTE sends them."
         if any(each.unread for each in self._manifests):
@@ -103,6 +109,10 @@ class Fold:
             yield "A run is still going, or was killed: its last moments may be missing."
         if self._findings.capped:
             yield f"Only {MAX_FINDINGS} findings are listed; the counts cover all."
+
+
+def _is_altered(record: Record) -> bool:
+    return any(each.place.startswith("request.") for each in record.redaction.places)
 
 
 def _verdict(counts: Counts, lost: int, unanswered: int) -> tuple[Verdict, str]:

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 
 from redact.edits import PLAIN, Codec
-from redact.tree import ELSEWHERE, Leaf, Members, Tree
+from redact.tree import ELSEWHERE, Known, Leaf, Members, Tree
 
 _QUOTED = Codec(re.compile('""'), lambda _match: '"', lambda new, _raw: new.replace('"', '""'), '"')
 _CELLS = {
@@ -17,13 +18,16 @@ _SAMPLE = 64 * 1024  # characters from which the separator is told
 _HEADER_WITHIN = 10  # rows
 
 
-def parse(text: str) -> Tree:
+def parse(text: str, accept_header: Callable[[list[str]], bool]) -> Tree:
     separator = max(_CELLS, key=lambda each: _regularity(_rows(text[:_SAMPLE], each)))
     rows = _rows(text, separator)
     widths = [sum(bool(cell[0].strip()) for cell in row) for row in rows[:_HEADER_WITHIN]]
     header_at = next((at for at, width in enumerate(widths) if 2 * width > max(widths) and width > 1), 0)
     header = [codec.decode(raw).strip('\ufeff "') for raw, _, codec in rows[header_at]] if rows else []
-    tree: list[Tree] = [cell for row in rows[: header_at + 1] for cell in row]
+    if not (rows and accept_header(header)):
+        return [cell for row in rows for cell in row]
+    tree: list[Tree] = [cell for row in rows[:header_at] for cell in row]
+    tree += [Known("structure", cell) for cell in rows[header_at]]
     for row in rows[header_at + 1 :]:
         size = min(len(row), len(header))
         tree += [Members(PLAIN, header[:size], [ELSEWHERE] * size, list(row[:size])), *row[size:]]

@@ -1,6 +1,7 @@
 """The headers that have a syntax of their own."""
 
 import re
+from collections.abc import Callable
 
 from redact.edits import PLAIN, Codec
 from redact.formats.form import PERCENT
@@ -71,3 +72,14 @@ def credentials(value: str) -> Tree:
         for match in parameters
         if match[1].lower() not in _HARMLESS_PARAMETERS
     ]
+
+
+SYNTAXES: dict[str, Callable[[str], Tree]] = {
+    "cookie": lambda value: cookies(value, only_first=False),
+    "set-cookie": lambda value: cookies(value, only_first=True),
+    **dict.fromkeys(
+        ("authorization", "proxy-authorization", "x-authorization", "x-forwarded-authorization"), credentials
+    ),
+    "sec-websocket-protocol": protocols,
+    "content-disposition": disposition,
+}

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _STRING, _NUMBER, _LITERAL, _OBJECT, _ARRAY, _CLOSE, _END = range(2, 9)
-_VALID_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+is_number = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?").fullmatch
 _ESCAPES = re.compile(
     r'\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]'.replace(r"\w", "[0-9a-fA-F]")
 )
@@ -31,7 +31,7 @@ STRING = Codec(
 NUMBER = Codec(
     NO_ESCAPES,
     lambda match: match[0],
-    lambda new, _raw: new if _VALID_NUMBER.fullmatch(new) else json.dumps(new),
+    lambda new, _raw: new if is_number(new) else json.dumps(new),
     dropped="null",
 )
 

@@ -7,7 +7,7 @@ from redact.key import Key
 from redact.pseudonyms import numbers
 from redact.pseudonyms.drawing import LOWER, digits, table
 
-EMAIL = re.compile(r"[^\s@<>,;:/\"]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_][\w-]{1,62}")
+EMAIL = re.compile(r"(?!\.|[^@]{0,64}\.[.@])[^\s@<>,;:/\"]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_][\w-]{1,62}")
 # Combining marks, the vowel signs of South Asian scripts, and bytes that did not decode all belong to their word.
 WORD = re.compile("(?:[^\\W_]|[\u0300-\u036f\u0900-\u0e7f\udc80-\udcff])+")
 
@@ -47,6 +47,8 @@ def email(key: Key, value: str) -> str:
 def name(key: Key, value: str) -> str:
     if "@" in value and EMAIL.fullmatch(value):
         return email(key, value)
+    if value[:1] == "+" and value[1:].isdigit():  # a user name that is a phone
+        return numbers.phone(key, value)
     return word(key, value) if value.isalpha() else WORD.sub(lambda match: word(key, match[0]), value)
 
 

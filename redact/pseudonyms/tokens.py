@@ -7,7 +7,7 @@ from typing import Any
 
 from redact.checksums import is_card
 from redact.key import Key
-from redact.pseudonyms import numbers, people
+from redact.pseudonyms import dates, numbers, people
 from redact.pseudonyms.drawing import HEX, MIXED, pour
 
 UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -20,11 +20,16 @@ _TOKEN_LENGTH = 16  # characters, of which each holds at least four bits
 _KEPT_CLAIMS = frozenset(
     {"alg", "typ", "kid", "iss", "aud", "exp", "iat", "nbf", "auth_time", "scope", "scp", "role", "roles"}
 )
+# OpenID's claims, which get the pseudonyms that they would get in a body.
+_CLAIMS = dict.fromkeys(("name", "username", "preferredusername", "nickname", "streetaddress"), people.name)
+_CLAIMS |= {"birthdate": dates.birth_date, "phonenumber": numbers.phone, "phone": numbers.phone, "ip": numbers.ip}
 
 
 def secret(key: Key, value: str) -> str:
     """The value's own shape decides, so that it has one pseudonym under whatever name it stands."""
     if not value.isalnum():
+        if value[:1] == "+" and value[1:].isdigit():
+            return numbers.phone(key, value)
         if "@" in value and people.EMAIL.fullmatch(value):
             return people.email(key, value)
         if scheme := _SCHEME.match(value):
@@ -80,7 +85,7 @@ def split_basic(value: str) -> tuple[str, str]:
 
 def constant(_key: Key, value: str) -> str:
     """For a value so small that anything derived from it would give it away."""
-    return "4" * len(value) if value.isdigit() and len(value) <= 12 else "redacted"
+    return re.sub("[0-9]", "4", value) if re.fullmatch(r"-?[0-9]{1,12}(?:\.[0-9]{1,12})?", value) else "redacted"
 
 
 def _jwt(key: Key, value: str, parts: re.Match[str]) -> str | None:
@@ -94,15 +99,17 @@ def _jwt(key: Key, value: str, parts: re.Match[str]) -> str | None:
     return ".".join(base64.urlsafe_b64encode(piece).rstrip(b"=").decode() for piece in pieces)
 
 
-def _claims(key: Key, value: Any) -> Any:
+def _claims(key: Key, value: Any, claim: str = "") -> Any:
     if isinstance(value, dict):
         return {
-            people.name(key, name) if "@" in name else name: item if name in _KEPT_CLAIMS else _claims(key, item)
+            people.name(key, name) if "@" in name else name: item if name in _KEPT_CLAIMS else _claims(key, item, name)
             for name, item in value.items()
         }
     if isinstance(value, list):
-        return [_claims(key, item) for item in value]
+        return [_claims(key, item, claim) for item in value]
     if isinstance(value, str) and value:
+        if render := _CLAIMS.get(claim.rpartition("/")[2].lower().replace("_", "")):
+            return render(key, value)
         return secret(key, value) if any(map(str.isdigit, value)) else people.name(key, value)
     return (
         json.loads(numbers.shape(key, f"{value:f}" if isinstance(value, float) else str(value)))

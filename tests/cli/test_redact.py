@@ -31,6 +31,7 @@ def redact(tmp_path):
         '{"n": 1}\n\nnot JSON\n{"password": "%s"}\n',
         "[2024-03-01 09:30] start\n[INFO] café password=%s ok\n",
         "id;password\n1;%s\n",
+        "start\ndb:\n  port: 1\n  password: %s\nend\n",
         "<a>\n<password>\n%s</password></a>",
     ],
 )

@@ -8,27 +8,8 @@ import pytest
 from redact import Rule, bodies, skim
 from tests.support.redaction import TOKEN, VISA, with_policy
 
-NAMES = [
-    "id",
-    "name",
-    "email",
-    "card",
-    "number",
-    "cvv",
-    "value",
-    "key",
-    "type",
-    "user",
-    "lat",
-    "note",
-    "items",
-    "password",
-    "a@mail.test",
-    "é",
-    "variables",
-    "query",
-]
-NAMES += ['q"\\']
+NAMES = ["id", "name", "email", "card", "number", "cvv", "value", "key", "type", "user", "lat", "note", "items"]
+NAMES += ["password", "a@mail.test", "é", "variables", "query", "columns", "rows", 'q"\\']
 VALUES = [
     None,
     True,
