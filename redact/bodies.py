@@ -112,7 +112,7 @@ class Bodies:
             fields = Members(headers.WIRE)
             for part in parts:
                 fields.add(*part.name, (raw[part.start : part.end][:200], part.start, headers.WIRE))
-            nodes, edits = self._scan.places_of(fields, self._root("form"))
+            nodes, _, edits = self._scan.places_of(fields, self._root("form"))
             for part, node in zip(parts, nodes, strict=True):
                 edits += self._part(raw, part, node)
             around: list[Tree] = [(raw[start:end], start, headers.WIRE) for start, end in outside]

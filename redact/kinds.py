@@ -47,12 +47,15 @@ PUBLIC_KINDS = tuple(KINDS)
 KINDS |= {
     "opaque": replace(KINDS["secret"], fits=looks.generated),
     "short_secret": replace(KINDS["secret"], fits=looks.short_secret),
+    "long_secret": replace(KINDS["secret"], fits=looks.long_secret),
     "cookie": replace(KINDS["secret"], fits=bool),
     "word_password": replace(KINDS["password"], fits=looks.word_password),
     "basic": replace(KINDS["secret"], render=tokens.basic),
     "short_code": replace(KINDS["code"], fits=looks.short_code),
     "long_number": replace(KINDS["card"], fits=looks.long_number),
     "short_expiry": replace(KINDS["expiry"], fits=looks.short_expiry),
+    "slashed_expiry": replace(KINDS["expiry"], fits=looks.slashed_expiry),
+    "expiry_part": replace(KINDS["expiry"], fits=looks.expiry_part),
     "likely_name": replace(KINDS["name"], fits=looks.likely_name),
     "full_name": replace(KINDS["name"], fits=looks.full_name),
 }

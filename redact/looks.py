@@ -7,7 +7,7 @@ from redact.pseudonyms.tokens import UUID
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")
-_VERDICT = re.compile(r"(?i)[a-z]|yes|no|on|off|pass|fail|match|n/a|required|optional|basic|bearer|oauth2?")
+_VERDICT = re.compile(r"(?i)[a-z]|yes|no|on|off|pass|fail|match(?:ed)?|n/a|required|optional|basic|bearer|oauth2?")
 _NEVER_SECRET = re.compile(r"[A-Z]{2,5}|-?[0-9]{1,3}|[-^~<>=v]*[0-9]+(?:\.[0-9]+){1,2}")  # a symbol, a count, a version
 _TYPED_ID = re.compile(r"[a-z]{2,8}_\w*[A-Za-z]|txcd_")  # such as Stripe's `card_…`
 _INSTANT = re.compile(r"\d{9}|.{10}[T ]\d\d:")
@@ -24,6 +24,8 @@ long_number = re.compile(r"[2-6](?:[ -]?[0-9]){12,18}").fullmatch
 short_expiry = re.compile(
     rf"(?:[1-9]|{_MONTH}) ?[/-] ?(?:20)?\d\d|{_MONTH}{_YEAR}|20\d\d-\d\d|{_YEAR}{_MONTH}"
 ).fullmatch
+slashed_expiry = re.compile(rf"(?:[1-9]|{_MONTH})/{_YEAR}").fullmatch
+expiry_part = re.compile(rf"{_MONTH}|{_YEAR}").fullmatch
 ip = re.compile(r"(?!127\.|0\.0\.0\.0|::1?\Z)[0-9a-fA-F]*[.:][0-9a-fA-F.:]{5,}").fullmatch
 coordinate = re.compile(r"[-+(\[ ]*\d{1,3}\.\d{3}[-+\d.,;)\] ]*").fullmatch
 
@@ -39,6 +41,14 @@ def generated(value: str) -> bool:
     if any(run != run.lower() or not run.isalpha() for run in _LONG_RUN.findall(sample)):
         return changes >= (2 if any(map(str.isdigit, sample)) else max(3, len(sample) // 6))
     return changes >= max(4, len(sample) // 6)
+
+
+def long_secret(value: str) -> bool:
+    return (
+        len(value) >= 20
+        and not (value.isdigit() or value.startswith("0x") or _TYPED_ID.match(value))
+        and generated(value)
+    )
 
 
 def has_digits(value: str, least: int = 1) -> bool:

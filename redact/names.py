@@ -82,7 +82,9 @@ class Vocabulary:
             if part in joined and not (self.is_identifier(name) and kind == "opaque") and not is_about:
                 found.setdefault(kind, f"{part} in the name")
         if not (found or is_about or self.is_identifier(name)):
-            found = {kind: f"any name within {topic}" for topic, kind, _ in self._within["*"] if topic in topics}
+            found = {
+                kind: f"any name within {topic}" for topic, kind, _ in self._within["*"] if topic in topics | position
+            }
         return found
 
     def topics(self, name: list[str]) -> Topics:
@@ -109,6 +111,10 @@ class Vocabulary:
         joined = "".join(name)
         is_member = MANY in topics and (joined in self._lists["collections"] or not joined.isalpha())
         return is_member or joined in self._lists["wrappers"]
+
+    def is_cryptic(self, name: list[str]) -> bool:
+        last = next((word for word in reversed(name) if not word.isdigit()), "")
+        return 0 < len(last) <= 3 and last not in self._lists["short_names"] and not self.is_identifier([last])
 
     def is_preference(self, cookie: list[str]) -> bool:
         return not self._lists["preferences"].isdisjoint(tails(cookie))
@@ -144,7 +150,11 @@ class Vocabulary:
     def _stems(self, name: list[str]) -> Iterator[list[str]]:
         while name:
             yield name
-            name = name[:-1] if self.is_filler(name[-1:]) or name[-1] in ("number", "num", "no", "nr") else []
+            name = (
+                name[:-1]
+                if self.is_filler(name[-1:]) or len(name[-1]) == 1 or name[-1] in ("number", "num", "no", "nr")
+                else []
+            )
 
 
 @cache

@@ -43,6 +43,7 @@ _PROTOCOL = re.compile(
 )
 SOURCE = "source"  # the topic of a script or a style sheet
 ID_COOKIE = "cookie with an id"  # such as a cart's, which is also in paths and must stay there
+_HOLD_SECRETS = (KINDS["secret"], KINDS["opaque"], KINDS["password"])
 _EVERYTHING = Rule(places=["body"])
 
 Candidates = tuple[tuple[Kind, str], ...]  # each with the rule that suggests it
@@ -78,6 +79,7 @@ class Group:
     nodes: tuple["Node", ...]
     labels: tuple[int, ...]  # the members that may say what the `labelled` ones hold
     labelled: tuple[int, ...]
+    cryptic: frozenset[int]  # the members whose names say nothing
     topics: Topics
     names: str  # all of them, to search for echoes
 
@@ -131,6 +133,12 @@ class Node:
         """The same for a `Cookie` header that is quoted within this value."""
         return self._within("cookie")
 
+    @cached_property
+    def after_card(self) -> "Node":
+        """The same place, where its name says nothing and it follows a card's number."""
+        suspected = ("short_expiry", "expiry_part", "short_code", "full_name")
+        return self._variant((*self.kinds, *((KINDS[kind], "after a card") for kind in suspected)), self.topics)
+
     def child(self, name: str | None, signs: Topics = _NO_TOPICS) -> "Node":
         """The place of a member, or with None of an array's elements. `signs` is what its siblings suggest."""
         node = self._children.get((name, signs))
@@ -162,10 +170,11 @@ class Node:
         labelled = tuple(at for at, name in enumerate(split) if name and name[-1] in _LABELLED)
         if not (labels and labelled and len(names) <= _MAX_PAIR):
             labels = labelled = ()
+        cryptic = frozenset(at for at, name in enumerate(split) if vocabulary().is_cryptic(name))
         is_bare_pair = labels and len(names) == 2  # whose `name` is nobody's
         nodes = [self.child(name, signs) for name in names]
         nodes = [node.inside if is_bare_pair and at in labels else node for at, node in enumerate(nodes)]
-        return Group(tuple(nodes), labels, labelled, self.topics, "\0".join(names))
+        return Group(tuple(nodes), labels, labelled, cryptic, self.topics, "\0".join(names))
 
     def _within(self, root: str) -> "Node":
         node = Node(self.outline, "request", (root,), None, (), _NO_TOPICS)
@@ -187,6 +196,8 @@ class Node:
         known, kinds = vocabulary(), self.kinds
         topics = around = self.topics | signs
         position = frozenset({self.side or "request", str(self.steps[0])})
+        if self.steps == ("header",) and self.side != "response" and name.startswith("x-"):
+            position |= {"extension"}
         for part in _PATH_IN_NAME.split(name[-_MAX_NAME:]):  # `card[number]` is two names
             own = words(part)
             found = tuple((KINDS[kind], rule) for kind, rule in known.kinds(own, topics, position).items())
@@ -196,9 +207,7 @@ class Node:
                 kinds = found + kinds
             else:
                 # Whatever is generated under `tokens` or `password` is a secret too.
-                is_below = any(kind.name in ("secret", "password") for kind, _ in kinds) and not known.is_identifier(
-                    own
-                )
+                is_below = any(kind in _HOLD_SECRETS for kind, _ in kinds) and not known.is_identifier(own)
                 kinds = (*found, (KINDS["opaque"], "below a secret")) if is_below else found
                 topics = topics if known.is_wrapper(own, topics) else known.topics(own)
         # What siblings suggest holds for their own object, and not for one inside it.

@@ -71,5 +71,5 @@ def _topics(segment: str) -> Topics | None:
     name = words(segment.partition(".")[0])
     if not (name and all(map(str.isalpha, name)) and len(name) <= 3):
         return None
-    topics = vocabulary().topics(name) & {"person", "card", "address", "bank", "verification", "thing", MANY}
+    topics = vocabulary().topics(name) & {"person", "card", "address", "bank", "verification", MANY}
     return topics if topics or name[-1].endswith("s") else None

@@ -1,6 +1,6 @@
 """One pass over one exchange: walks parsed documents, and decides for each value whether it goes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from redact import echo, idioms
@@ -24,6 +24,7 @@ _EMPTY = frozenset({"", "true", "false", "null", "none", "nil", "undefined", "de
 _SHORTEST = 5  # characters; no default pattern matches less
 _MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 _SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `darkmode`, which has no echo
+_AFTER_CARD = 6  # members after a card's number, among which its expiry, code and holder are looked for
 _TEXT = KINDS["text"]
 _LINK: Candidates = ((KINDS["opaque"], "secret link"),)
 
@@ -36,6 +37,7 @@ class Scan:
         self.kept: list[str] = []  # texts in which they may stand
         self.changed: dict[tuple[object, str], Sequence[Edit]] = {}  # by steps and value
         self.layers = 0
+        self.cards = 0  # numbers replaced so far
         self._replaced: set[tuple[Node, str, str, str]] = set()
         self._shortest = 1 if book.has_own_patterns else _SHORTEST
 
@@ -118,20 +120,29 @@ class Scan:
             echo.note(self.found, value, kind, action)
         return "" if how == "drop" else (constant if how == "constant" else kind.render)(self.key, value)
 
+    def checkpoint(self) -> Callable[[], None]:
+        """A function that forgets what is replaced from now on."""
+        found, replaced = dict(self.found), set(self._replaced)
+
+        def undo() -> None:
+            self.found, self._replaced = found, replaced
+
+        return undo
+
     def note_replaced(self, node: Node, kind: str, how: str, why: str) -> None:
         self._replaced.add((node, kind, how, why))
+        self.cards += kind == "card"
 
-    def places_of(self, members: Members, node: Node) -> tuple[Sequence[Node], list[Edit]]:
-        """The place of each member, and edits to the names."""
+    def places_of(self, members: Members, node: Node) -> tuple[Sequence[Node], frozenset[int], list[Edit]]:
+        """The place of each member, which of them have cryptic names, and edits to the names."""
         raw_names, edits = tuple(members.names), list[Edit]()
         group = node.groups.get(raw_names) if not self.echoes else None
         if group is None:
             group = self._group(members, node, edits)
         elif members.starts[0] != STRUCTURE:
             self.kept.append(group.names)
-        if group.labels:
-            return group.with_labels([idioms.text_of(members.values[at]) for at in group.labels]), edits
-        return group.nodes, edits
+        labels = [idioms.text_of(members.values[at]) for at in group.labels]
+        return group.with_labels(labels) if labels else group.nodes, group.cryptic, edits
 
     def _group(self, members: Members, node: Node, edits: list[Edit]) -> Group:
         names, is_clean = [], True
@@ -151,10 +162,15 @@ class Scan:
         return () if node.is_kept else self.search(name, node.child(ANY), is_name=True)
 
     def _members(self, members: Members, node: Node) -> list[Edit]:
-        nodes, edits = self.places_of(members, node)
+        nodes, cryptic, edits = self.places_of(members, node)
         values = members.values if idioms.TRIGGERS.isdisjoint(members.names) else idioms.relabelled(members)
-        for value, child in zip(values, nodes, strict=True):
-            if isinstance(value, tuple):
+        cards, reach = self.cards, 0
+        for at, (value, child) in enumerate(zip(values, nodes, strict=True)):
+            if self.cards > cards:
+                cards, reach = self.cards, at + _AFTER_CARD
+            if at < reach and at in cryptic:
+                edits += self.tree(value, child.after_card)
+            elif isinstance(value, tuple):
                 edits += self.leaf(value, child, child.kinds)
             elif value is not None:
                 edits += self.tree(value, child)

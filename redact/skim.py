@@ -43,6 +43,7 @@ def skim(scan: Scan, text: str, root: Node) -> list[Edit] | None:
     pieces = masked.split('"', 2 * walk.wanted[-1][0] + 3) if walk.wanted else []
     if masked.count('"') != 2 * walk.strings:  # a duplicate key, whose first value the decoder dropped
         return None
+    undo = scan.checkpoint() if walk.has_cryptic else None
     lengths, edits = list(accumulate(map(len, pieces))), []
     for ordinal, node, is_number in walk.wanted:
         at = 2 * ordinal
@@ -50,14 +51,18 @@ def skim(scan: Scan, text: str, root: Node) -> list[Edit] | None:
         number = _NUMBER.search(text, end) if is_number else None
         leaf = (number[0], number.start(), json.NUMBER) if number else (text[start:end], start, json.STRING)
         edits += scan.leaf(leaf, node, node.kinds)
+    if undo and scan.cards:  # what follows a card's number needs the order of members
+        undo()
+        return None
     return edits
 
 
 class _Walk:
-    __slots__ = ("_clean", "_keep", "_scan", "strings", "wanted")
+    __slots__ = ("_clean", "_keep", "_scan", "has_cryptic", "strings", "wanted")
 
     def __init__(self, scan: Scan) -> None:
         self._scan, self._clean, self._keep = scan, scan.book.clean, scan.kept.append
+        self.has_cryptic = False
         self.strings = 0  # met so far, names included
         self.wanted: list[tuple[int, Node, bool]] = []  # a string's ordinal, or that of a number's name
 
@@ -106,6 +111,7 @@ class _Walk:
         if not idioms.TRIGGERS.isdisjoint(members):
             raise _NeedsFullParse
         self._keep(group.names)
+        self.has_cryptic |= bool(group.cryptic)
         if not group.labels:
             return group.nodes
         labels = [members[names[at]] for at in group.labels]

@@ -26,6 +26,7 @@ def exchange(sent, answered, headers=(), target="/", **options):
         ("Cookie", 'a="{}"; b=true'),
         ("Set-Cookie", "sid={}; Path=/; Expires=Thu, 01 Jan 2099 00:00:00 GMT; HttpOnly"),
         ("X-Shop-Key", "{}"),
+        ("X-Shop-Team", "{}"),
         ("X-Hub-Signature-256", "{}"),
         ("Referer", "https://a.test/invite/{}?tab=1"),
         ("Location", "/cb?code={}&state=1"),

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from redact import Request, Response, Rule
-from tests.support.redaction import REDACTOR, TOKEN, redact_json, with_policy
+from tests.support.redaction import REDACTOR, TOKEN, VISA, redact_json, with_policy
 
 ID = "a3bb189e-8bf9-4888-9912-ace4e654300f"
 
@@ -28,6 +28,9 @@ ID = "a3bb189e-8bf9-4888-9912-ace4e654300f"
         ([["X-Api-Key", "abcdef"]], "abcdef"),
         ({"field": "last_name", "from": "Smith", "to": "Smithe"}, "Smith"),
         ({"system": "phone", "value": "(03) 5555 6473"}, "6473"),
+        ({"b1": VISA, "b3": "08", "b5": "264"}, '"264"'),
+        ({"card": {"due": "7/2030"}}, "7/2030"),
+        ({"password": None, "k": TOKEN}, TOKEN),
         ({"loc": ["body", "password"], "input": "hunter"}, "hunter"),
         ({"columns": ["id", "password"], "rows": [[1, "hunter"]]}, "hunter"),
         ({"redirect_to": f"https://a.test/cb#code={TOKEN}"}, TOKEN),

@@ -30,4 +30,6 @@ def test_patterned_values_go_from_prose():
 
 def test_the_tuning_corpus():
     score = corpus.score(REDACTOR, "tuning")
-    assert (score.omitted, len(score.wrong) <= 7) == (0, True), score.wrong
+    floors = {"card": 0.99, "credential": 0.97, "bank": 0.95, "personal": 0.99, "keep": 0.99}
+    assert [label for label, floor in floors.items() if score.right[label] < floor * score.total[label]] == []
+    assert score.omitted == 0

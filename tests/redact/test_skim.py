@@ -9,7 +9,7 @@ from redact import Rule, bodies, skim
 from tests.support.redaction import TOKEN, VISA, with_policy
 
 NAMES = ["id", "name", "email", "card", "number", "cvv", "value", "key", "type", "user", "lat", "note", "items"]
-NAMES += ["password", "a@mail.test", "é", "variables", "query", "columns", "rows", 'q"\\']
+NAMES += ["password", "a@mail.test", "é", "variables", "query", "columns", "rows", "b5", 'q"\\']
 VALUES = [
     None,
     True,
