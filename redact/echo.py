@@ -75,6 +75,9 @@ class Echo:
         values = [encodable(value) for value in found]
         self._automaton = AhoCorasick(values, MatchKind.LeftmostLongest, False, Implementation.ContiguousNFA)
 
+    def is_in(self, text: str) -> bool:
+        return bool(self._automaton.find_matches_as_indexes(encodable(text)))
+
     def find(self, text: str, is_name: bool, in_identifier: bool) -> list[tuple[int, int, Kind, str]]:
         """`is_name` says that the text names a field, where a plain word is the field's own."""
         hits = [

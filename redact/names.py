@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 
 from redact import rules
@@ -45,6 +45,7 @@ class Vocabulary:
     def __init__(self) -> None:
         table = rules.read("names")
         self._lists = {name: frozenset(text.split()) for name, text in table.items() if isinstance(text, str)}
+        self._about, self._harmless = tuple(self._lists["about"]), tuple(self._lists["harmless"])
         self._prefixes = self._lists["prefixes"]
         self.secret_after = frozenset(table["paths"]["secret_after"].split())
         self._topics, self._signs = _inverted(table["topics"]), _inverted(table["signs"])
@@ -67,9 +68,9 @@ class Vocabulary:
         found: dict[str, str] = {}
         joined = "".join(name)
         is_switch = len(name) > 1 and name[0] in self._lists["switches"]
-        is_about = joined.endswith(tuple(self._lists["about"]))
+        is_about = joined.endswith(self._about)
         stems = list(self._stems(name))
-        if is_switch or any("".join(stem).endswith(tuple(self._lists["harmless"])) for stem in stems):
+        if is_switch or any("".join(stem).endswith(self._harmless) for stem in stems):
             return found
         for stem in stems:
             for before, tail in self._splits(stem):
@@ -96,11 +97,12 @@ class Vocabulary:
                         return self._topics[singular] | ({MANY} if singular != tail else set())
         return frozenset()
 
-    def signs(self, siblings: list[list[str]]) -> Topics:
-        bare = (tail for name in siblings for before, tail in self._splits(name) if self._prefixes.issuperset(before))
-        found = {topic for name in bare for topic in self._signs.get(name, ())}
-        kinds = (kind for name in siblings for kind in _plain_kinds(tuple(name)))
-        return frozenset(found | {self._signs_by_kind[kind] for kind in kinds if kind in self._signs_by_kind})
+    def signs(self, name: list[str]) -> Topics:
+        """What a name says about the object that it is in."""
+        bare = (tail for before, tail in self._splits(name) if self._prefixes.issuperset(before))
+        kinds = self.kinds(name, frozenset(), frozenset())
+        by_kind = [self._signs_by_kind[kind] for kind in kinds if kind in self._signs_by_kind]
+        return frozenset(by_kind).union(*(self._signs.get(tail, ()) for tail in bare))
 
     def is_filler(self, name: list[str]) -> bool:
         fillers = self._lists["fillers"]
@@ -138,12 +140,15 @@ class Vocabulary:
                 yield [last[:at]], last[at:]
 
     def _matches(self, before: list[str], tail: str, topics: Topics, position: Topics) -> Iterator[tuple[str, str]]:
-        before = [word for word in before if word not in self._prefixes]
-        own = self.topics(before)
-        around = position | (own if before else topics | {"alone"})
-        for topic, kind, in_name in self._within.get(tail, ()):
-            if topic in (own if in_name else around) and not (tail in ("name", "displayname") and "thing" in around):
-                yield kind, f"name {tail} within {topic}"
+        if tail in self._within:
+            before = [word for word in before if word not in self._prefixes]
+            own = self.topics(before)
+            around = position | (own if before else topics | {"alone"})
+            for topic, kind, in_name in self._within[tail]:
+                if topic in (own if in_name else around) and not (
+                    tail in ("name", "displayname") and "thing" in around
+                ):
+                    yield kind, f"name {tail} within {topic}"
         if tail in self._names:
             yield self._names[tail], f"name {tail}"
 
@@ -160,8 +165,3 @@ class Vocabulary:
 @cache
 def vocabulary() -> Vocabulary:
     return Vocabulary()
-
-
-@lru_cache(maxsize=4096)
-def _plain_kinds(name: tuple[str, ...]) -> list[str]:
-    return list(vocabulary().kinds(list(name), frozenset(), frozenset()))

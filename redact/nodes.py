@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from redact.edits import encodable
 from redact.kinds import KINDS, Kind
 from redact.names import Topics, tails, vocabulary, words
-from redact.places import TEXT, Place, Steps, format_steps
+from redact.places import ANY, TEXT, Place, Steps, format_steps
 from redact.policy import Rule, name_key
 
 _MAX_REMEMBERED = 20_000  # nodes and names; then all are forgotten, and learned again
@@ -16,6 +17,7 @@ _MAX_NAME = 200  # characters of a remembered name
 _MAX_LABEL = 120  # characters; SAML names its claims by URL
 _MAX_PAIR = 12  # members of an object that may be a name and its value
 _PATH_IN_NAME = re.compile(r"[\[\].:$/]+")
+_ID = re.compile(r"[0-9]{4,}|(?=[^0-9]*[0-9])[0-9a-fA-F-]{16,}")  # a map's key, which says nothing about its value
 _NO_TOPICS: Topics = frozenset()
 # `{"name": "password", "value": …}`: one member says what another holds.
 _LABELS = (
@@ -143,6 +145,8 @@ class Node:
         """The place of a member, or with None of an array's elements. `signs` is what its siblings suggest."""
         node = self._children.get((name, signs))
         if node is None:
+            if name and _ID.fullmatch(name) and not any(name in place.steps for place, _ in self.outline.places):
+                return self.child(ANY, signs)
             steps = self.steps if name == TEXT else (*self.steps, name)
             node = Node(self.outline, self.side, steps, self, *self._classify(name, signs))
             if len(name or "") <= _MAX_NAME and self.outline.has_room(1):
@@ -163,14 +167,16 @@ class Node:
         return node
 
     def group(self, names: Sequence[str]) -> Group:
-        split = [words(_PATH_IN_NAME.split(name.rstrip("]"))[-1]) if name != TEXT else [""] for name in names]
-        signs = vocabulary().signs(split)
-        joined = ["".join(name) for name in split]
-        labels = tuple(joined.index(label) for label in _LABELS if label in joined)
-        labelled = tuple(at for at, name in enumerate(split) if name and name[-1] in _LABELLED)
-        if not (labels and labelled and len(names) <= _MAX_PAIR):
+        described = [_describe(name[-_MAX_NAME:]) for name in names]
+        signs = _NO_TOPICS.union(*{each.signs for each in described})
+        labels = labelled = tuple[int, ...]()
+        if len(names) <= _MAX_PAIR:
+            joined = ["".join(each.words) for each in described]
+            labels = tuple(joined.index(label) for label in _LABELS if label in joined)
+            labelled = tuple(at for at, each in enumerate(described) if each.words and each.words[-1] in _LABELLED)
+        if not (labels and labelled):
             labels = labelled = ()
-        cryptic = frozenset(at for at, name in enumerate(split) if vocabulary().is_cryptic(name))
+        cryptic = frozenset(at for at, each in enumerate(described) if each.is_cryptic)
         is_bare_pair = labels and len(names) == 2  # whose `name` is nobody's
         nodes = [self.child(name, signs) for name in names]
         nodes = [node.inside if is_bare_pair and at in labels else node for at, node in enumerate(nodes)]
@@ -246,3 +252,19 @@ def _cookie_kinds(name: list[str]) -> Candidates:
         return ((KINDS["opaque"], "cookie"),)
     is_id = len(name) > 1 and name[-1] == "id" and not known.kinds(name, _NO_TOPICS, _NO_TOPICS)
     return ((KINDS["cookie"], ID_COOKIE if is_id else "cookie"),)
+
+
+class _Description(NamedTuple):
+    words: list[str]
+    signs: Topics
+    is_cryptic: bool
+
+
+def _describe(name: str) -> _Description:
+    return _described(ANY if _ID.fullmatch(name) else name)
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED)
+def _described(name: str) -> _Description:
+    own = words(_PATH_IN_NAME.split(name.rstrip("]"))[-1]) if name != TEXT else [""]
+    return _Description(own, vocabulary().signs(own), vocabulary().is_cryptic(own))

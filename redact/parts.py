@@ -65,9 +65,11 @@ class Parts:
             return node.steps, list(values)
         if steps[0] == "header":
             return tuple(steps), [value and self._header(node.child(steps[1]), value) for value in values]
+        shown = [steps[0]]
         for step in steps[1:]:
-            node = node.child(ANY if step and self.scan.in_name(step, node) else step)
-        return node.steps, [self._derive_value(value, node) for value in values]
+            shown.append(ANY if step and self.scan.in_name(step, node) else step)
+            node = node.child(shown[-1])
+        return tuple(shown), [self._derive_value(value, node) for value in values]
 
     def _derive_value(self, value: Any, node: Node) -> Any:
         if isinstance(value, list):

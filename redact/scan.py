@@ -6,7 +6,7 @@ from functools import lru_cache
 from redact import echo, idioms
 from redact.echo import Echo, Found
 from redact.edits import Edit, apply
-from redact.formats import json
+from redact.formats import headers, json
 from redact.key import Key
 from redact.kinds import KINDS, Kind
 from redact.messages import Replacement
@@ -25,6 +25,8 @@ _SHORTEST = 5  # characters; no default pattern matches less
 _MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 _SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `darkmode`, which has no echo
 _AFTER_CARD = 6  # members after a card's number, among which its expiry, code and holder are looked for
+_COOKIE_HEADERS = ("cookie", "set-cookie")
+_MAX_GROUP = 500  # members of an object whose names are remembered; one with more is a map
 _TEXT = KINDS["text"]
 _LINK: Candidates = ((KINDS["opaque"], "secret link"),)
 
@@ -77,6 +79,13 @@ class Scan:
             kind, why = KINDS[rule.kind] if kind is None or rule.kind != "secret" else kind, node.why
         if kind is None:
             return self.search(text, node)
+        if (
+            not rule
+            and "=" in core
+            and node.steps[0] != "cookie"
+            and (name := str(node.steps[-1]).lower()) in _COOKIE_HEADERS
+        ):
+            return self.tree(headers.SYNTAXES[name](text), node.cookies)  # as a service echoes or logs them
         if kind is _TEXT and action in ("", "pseudonym"):
             return Search(self, text, node).every_word(why)
         start = 0 if action == "drop" or not core else text.index(core[0])
@@ -86,7 +95,11 @@ class Scan:
     def search(self, text: str, node: Node, is_name: bool = False) -> Sequence[Edit]:
         """Edits for whatever is sensitive inside a text that is not so as a whole."""
         present = self._patterns_in(text)
-        edits = Search(self, text, node).run(present, is_name) if present or self.echoes else ()
+        edits = (
+            Search(self, text, node).run(present, is_name)
+            if present or (self.echoes and self.echoes.is_in(text))
+            else ()
+        )
         self.kept.append(apply(text, edits) if edits else text)
         return edits
 
@@ -136,8 +149,8 @@ class Scan:
     def places_of(self, members: Members, node: Node) -> tuple[Sequence[Node], frozenset[int], list[Edit]]:
         """The place of each member, which of them have cryptic names, and edits to the names."""
         raw_names, edits = tuple(members.names), list[Edit]()
-        group = node.groups.get(raw_names) if not self.echoes else None
-        if group is None:
+        group = node.groups.get(raw_names)
+        if group is None or (self.echoes and self.echoes.is_in(group.names)):
             group = self._group(members, node, edits)
         elif members.starts[0] != STRUCTURE:
             self.kept.append(group.names)
@@ -153,7 +166,7 @@ class Scan:
                 name, is_clean = ANY, False
             names.append(name)
         group = node.group(names)
-        if is_clean and names and node.outline.has_room(len(names) + len(group.names) // 100):
+        if is_clean and 0 < len(names) <= _MAX_GROUP and node.outline.has_room(len(names) + len(group.names) // 100):
             node.groups[tuple(members.names)] = group
         return group
 

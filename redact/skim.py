@@ -105,7 +105,7 @@ class _Walk:
             size = len(names)
             self._scan.places_of(Members(PLAIN, list(names), [0] * size, [None] * size), node)
             if (group := node.groups.get(names)) is None:
-                if names:  # a name is sensitive itself
+                if names:  # a name is sensitive itself, or there are too many
                     raise _NeedsFullParse
                 return ()
         if not idioms.TRIGGERS.isdisjoint(members):

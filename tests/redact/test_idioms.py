@@ -71,6 +71,11 @@ def test_a_url_in_a_reply_gets_what_it_gets_as_the_next_request():
     )
 
 
+def test_an_echoed_cookie_header_gets_the_pseudonyms_of_the_real_one():
+    [(_, cookie)] = REDACTOR.headers([("Cookie", f"sid={TOKEN}")])
+    assert redact_json({"Cookie": f"sid={TOKEN}"}) == {"Cookie": cookie}
+
+
 def test_preferences_and_an_id_that_is_also_a_cookie_still_replay():
     request = REDACTOR.exchange(Request("GET", f"/carts/{ID}", [("Cookie", f"lang=de; cart_id={ID}")])).request
     assert (request.target, request.headers[0][1]) == (
