@@ -53,7 +53,7 @@ _COMMANDS = {
     "report": "report on the comparisons in a capture",
     "replay": "send a capture to a candidate, and report",
     "redact": "redact a file or standard input: JSON, JSONL, CSV, XML, HTML or text",
-    "check": "check the settings for `serve`, without connecting or listening",
+    "check": "check the settings, without connecting or listening",
     "keygen": "make a key for pseudonyms",
 }
 

@@ -6,12 +6,13 @@ from mirror.cli.output import warn
 from mirror.cli.settings import settings_for
 from mirror.config.checks import check_serving, check_targets
 from mirror.config.keys import default_key_file, key_warnings, read_secret
+from mirror.config.load import load
 from redact import Key
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_for(arguments, warn)
-    serves = settings.primary.url is not None or settings.candidate.url is None
+    serves = settings.primary.url is not None or settings == load(None, {})  # a file may be for other commands alone
     warnings = check_serving(settings) if serves else check_targets(settings)
     key_file = settings.redact.key_file or default_key_file()
     exists = settings.redact.key_file or key_file.exists()
@@ -20,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
         warn(warning)
     summary = {
         "listen": str(settings.proxy.listen).removeprefix("http://"),
-        "primary": settings.primary.url or "none: good for replay only",
+        "primary": settings.primary.url or "none: not enough for `serve`",
         "candidate": settings.candidate.url or "none: capture only",
         "baseline": settings.baseline.url or "none",
         "writes": ", ".join(route.text for route in settings.candidate.allow_writes) or "not sent",

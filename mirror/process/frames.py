@@ -7,6 +7,7 @@ from typing import cast
 
 from msgspec import msgpack
 
+_FULL_READ = 64 * 1024  # bytes; a read this large is likely to have more behind it
 _encode = msgpack.Encoder().encode
 
 
@@ -58,6 +59,14 @@ class Channel(asyncio.Protocol):
             frame = bytes(buffer[4:end])
             del buffer[:end]
             self._on_frame(frame)
+        if len(data) >= _FULL_READ and self.open:
+            # The loop would read on for megabytes, while timers, replies and the disk wait for their turn.
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_on)
+
+    def _read_on(self) -> None:
+        if self.open:
+            self._transport.resume_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()

@@ -120,8 +120,11 @@ class _Ask(Call):
         if not self.result.done():
             self.result.set_result(result)
 
-    def _expire(self, due: float) -> None:
-        if time.monotonic() - due > _STALL:
-            self.timer = self._pool.loop.call_later(min(self._timeout, 1), self._end, Failure.TIMEOUT)
-        else:
+    def _expire(self, due: float, had_grace: bool = False) -> None:
+        if time.monotonic() - due <= _STALL:
             self._end(Failure.TIMEOUT)
+        elif had_grace:
+            self._end(Failure.STALLED)
+        else:
+            grace = min(self._timeout, 1)
+            self.timer = self._pool.loop.call_later(grace, self._expire, time.monotonic() + grace, True)

@@ -13,7 +13,14 @@ SERVE = "serve --primary http://127.0.0.1:1 --listen 127.0.0.1:0"
 
 
 def test_the_example_shows_the_defaults():
-    assert load(EXAMPLE, {}) == load(None, {})
+    assert load(EXAMPLE, {}) == load(None, {"MIRROR_PRIMARY_URL": "http://127.0.0.1:8000"})
+    assert mirror("check", "--config", EXAMPLE).returncode == 0
+
+
+def test_a_file_for_other_commands_than_serve_can_be_checked(tmp_path):
+    (tmp_path / "a.toml").write_text('redact.names = ["loyalty_no"]')
+    result = mirror("check", "--config", tmp_path / "a.toml")
+    assert (result.returncode, "not enough for `serve`" in result.stdout) == (0, True)
 
 
 def test_the_example_has_every_setting_and_all_of_them_load(tmp_path):
