@@ -4,6 +4,8 @@ import re
 
 from redact.pseudonyms.tokens import UUID
 
+EMPTY = frozenset({"", "true", "false", "null", "none", "nil", "undefined", "deleted"})
+
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from redact import echo, idioms
+from redact import echo, idioms, looks
 from redact.echo import Echo, Found
 from redact.edits import Edit, apply
 from redact.formats import headers, json
@@ -20,7 +20,6 @@ from redact.rulebook import Rulebook
 from redact.search import Search
 from redact.tree import STRUCTURE, Elements, Known, Labelled, Leaf, Members, Segments, Tree
 
-_EMPTY = frozenset({"", "true", "false", "null", "none", "nil", "undefined", "deleted"})
 _SHORTEST = 5  # characters; no default pattern matches less
 _MAX_CLEAN, _MAX_CLEAN_LENGTH = 10_000, 300  # texts remembered as holding nothing, and the characters of each
 _SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `darkmode`, which has no echo
@@ -72,7 +71,7 @@ class Scan:
             return self.search(text, node)
         core = text.strip()
         rule, action = node.rule, node.rule.action if node.rule else ""
-        if action == "keep" or (core.lower() in _EMPTY and action != "drop"):
+        if action == "keep" or (core.lower() in looks.EMPTY and action != "drop"):
             return ()
         kind, why = next((each for each in kinds if core and each[0].fits(core)), (None, ""))
         if rule:

@@ -76,13 +76,10 @@ class Search:
                 self._mark(*small.span(), _SETTLED)
         for start, end in [gap.span() for gap in _FREE.finditer(self._taken)]:
             old = list(WORD.finditer(text, start, end))
-            if (
-                old
-                and (new := scan.replace(" ".join([word[0] for word in old]), self._node, KINDS["text"], why))
-                is not None
-            ):
-                is_word_by_word = len(words := new.split(" ")) == len(old)
-                spans = [word.span() for word in old] if is_word_by_word else [(start, end)]
+            phrase = " ".join([word[0] for word in old])
+            if phrase and (new := scan.replace(phrase, self._node, KINDS["text"], why)) is not None:
+                words = new.split(" ")  # a constant is one word for them all
+                spans = [word.span() for word in old] if len(words) == len(old) else [(start, end)]
                 self._edits += [(*span, word) for span, word in zip(spans, words, strict=True)]
         return self._edits
 
@@ -167,12 +164,9 @@ class Search:
         raw = self._text[start:end]
         codec = json.STRING if self._text[start - 1 : start] in ("'", '"') else PLAIN
         value = codec.decode(raw)
-        is_prose = (
-            not is_marked and kind.name == "secret" and len(value) < 16 and not any(map(str.isdigit, value))
-        )  # `token: expired`
-        if value.lower() in ("", "true", "false", "null", "none") or not (
-            action or (kind.fits(value) and not is_prose)
-        ):
+        # In `token: expired`, the word is no token.
+        is_prose = not is_marked and kind.name == "secret" and len(value) < 16 and not looks.has_digits(value)
+        if value.lower() in looks.EMPTY or not (action or (kind.fits(value) and not is_prose)):
             return False
         new = self._scan.replace(value, self._node, kind, why, action)
         self._add(start, end, () if new is None else [(0, len(raw), codec.escape(new, raw))])

@@ -145,9 +145,10 @@ class Sealer:
         ).response
         assert reply
         same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, self._redactor.key.id)
+        same_policy = record.redaction.policy == self._redactor.policy_id
         times = Times(parse_time(record.time), candidate.time)
         found, whole = compare_recorded(
-            record.response, record.redaction.places, same_key, candidate.reply, reply, times
+            record.response, record.redaction.places, same_key, same_policy, candidate.reply, reply, times
         )
         differences = [_stated(each, format_steps(each.steps), each.expected, each.actual) for each in _distinct(found)]
         comparison = _outcome("recorded", differences, None if whole else Reason.NOT_COMPARABLE, candidate)

@@ -16,6 +16,7 @@ def compare_recorded(
     recorded: RedactedResponse,
     replaced: Sequence[Replacement],
     same_key: bool,
+    same_policy: bool,
     raw: Response,
     redacted: RedactedResponse,
     times: traits.Times,
@@ -38,7 +39,7 @@ def compare_recorded(
             found.append(each)
     in_reply = [each for each in replaced if each.place.startswith(_SIDE)]
     # An echo of a value from the original request cannot be recognised again.
-    unknown = [each for each in in_reply if not same_key or each.rule == "echo"]
+    unknown = [each for each in in_reply if not (same_key and same_policy) or each.rule == "echo"]
     places = [parse_steps(each.place.removeprefix(_SIDE)) for each in unknown]
     known = [each for each in found if traits.FRESH in each.traits or not _is_behind(each, places)]
     whole = len(known) == len(found) and all(each.how == "pseudonym" for each in in_reply)

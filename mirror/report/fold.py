@@ -92,7 +92,7 @@ class Fold:
         if skipped[Reason.NOT_COMPARABLE]:
             yield (
                 "Some recorded replies could not be compared in full: a body was omitted, a value became a constant, "
-                "or the key is not the capture's. Pass --baseline, or the capture's --key-file."
+                "or the key or policy is not the capture's. Pass --baseline, or the capture's --key-file and --config."
             )
         if self._doubtful:
             yield (

@@ -94,6 +94,16 @@ def test_with_another_key_pseudonyms_are_not_comparable_but_the_rest_is(upstream
     }
 
 
+def test_what_another_policy_replaced_is_not_comparable(serve, upstream):
+    service = upstream(reply({"diagnosis": "measles"}))
+    sidecar = serve(service, config='redact.names = ["diagnosis"]')
+    sidecar.ask(request())
+    sidecar.stop()
+    call = ("replay", sidecar.capture, "--candidate", service.url)
+    assert counts(mirror_json(*call)) == {"skipped.not_comparable": 1}
+    assert counts(mirror_json(*call, "--config", sidecar.folder / "mirror.toml")) == {"matched": 1}
+
+
 def test_a_baseline_that_is_down_is_not_the_candidate_s_fault(replay, upstream):
     with refusing_port() as port:
         report = replay(reads(2), upstream(), "--baseline", f"http://127.0.0.1:{port}")
