@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 
 from redact.checksums import iban_remainder, is_card
+from redact.pseudonyms.drawing import only_digits
 
-_NOT_DIGIT = re.compile(r"[^0-9]")
 _COMMON_CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|65)\d{14}|6011\d{12}|3[47]\d{13}")
-_JOINED_BEFORE = re.compile(r"[0-9A-Za-z][-./:]")
+_JOINED_BEFORE = re.compile(r"[0-9A-Za-z][-.]")
 _JOINED_AFTER = re.compile(r"[-.][0-9]")
 _NOT_A_DOMAIN = re.compile(r"(?i)\Agit@|@[\d.]+x\.|\.(?:png|jpe?g|gif|svg|webp|avif|js|css|json|service)\Z")
 _VERSION = re.compile(r"(?i)\b(?:version|ver|v|release|build)\W{1,3}\Z|(?-i:[A-Z]\w*/\Z)")
@@ -24,20 +24,18 @@ _IBAN_COUNTRIES = frozenset(
 
 def _standalone(text: str, start: int, end: int) -> int:
     """Not a piece of a longer number, version or id."""
-    joined = (start >= 2 and _JOINED_BEFORE.match(text, start - 2) and text[start - 1] in "-.") or _JOINED_AFTER.match(
-        text, end
-    )
+    joined = (start >= 2 and _JOINED_BEFORE.match(text, start - 2)) or _JOINED_AFTER.match(text, end)
     return 0 if joined else end
 
 
 def _common_card(text: str, start: int, end: int) -> int:
-    digits = _NOT_DIGIT.sub("", text[start:end])
+    digits = only_digits(text[start:end])
     in_fraction = start >= 2 and text[start - 1] == "." and text[start - 2].isdigit()
     return end if _COMMON_CARD.fullmatch(digits) and is_card(digits) and not in_fraction else 0
 
 
 def _card(text: str, start: int, end: int) -> int:
-    return _standalone(text, start, end) if is_card(_NOT_DIGIT.sub("", text[start:end])) else 0
+    return _standalone(text, start, end) if is_card(only_digits(text[start:end])) else 0
 
 
 def _iban(text: str, start: int, end: int) -> int:

@@ -50,11 +50,11 @@ class _Page:
     def __init__(self, text: str, readable: bool) -> None:
         self._readable = readable
         self._seen: set[str] = set()
-        self._tags: list[tuple[re.Match[str], Members]] = []
+        self._tags: list[tuple[re.Match[str], dict[str, str], Members]] = []
         self.tree = Members()
         self._read(text)
-        for tag, element in self._tags:  # now that all the visible words are known
-            self._attributes(tag, element)
+        for tag, values, element in self._tags:  # now that all the visible words are known
+            self._attributes(tag, values, element)
 
     def _read(self, text: str) -> None:
         stack, at = [("", self.tree)], 0
@@ -65,15 +65,15 @@ class _Page:
                 if token[kind].lower() in names:
                     del stack[len(names) - 1 - names[::-1].index(token[kind].lower()) :]
             elif kind == _ATTRIBUTES:
-                name, element = token[_NAME].lower(), Members()
+                name, values, element = token[_NAME].lower(), _values(token), Members()
                 if name in _ENDS_ITS_LIKE and stack[-1][0] == name:
                     stack.pop()
-                stack[-1][1].add(_selector(name, _values(token)), STRUCTURE, element)
-                self._tags.append((token, element))
+                stack[-1][1].add(_selector(name, values), STRUCTURE, element)
+                self._tags.append((token, values, element))
                 if name in _RAW_TEXT and (end := _RAW_TEXT[name].search(text, at)):
                     content, is_code = text[at : end.start()], name in ("script", "style")
                     value = (content, at, PLAIN) if is_code else self._visible((content, at, ENTITIES))
-                    element.add(TEXT, STRUCTURE, Labelled(_values(token).get("name", ""), value))
+                    element.add(TEXT, STRUCTURE, Labelled(values.get("name", ""), value))
                     at = end.start()
                 if name not in _VOID and not token[kind].endswith("/") and len(stack) < _MAX_DEPTH:
                     stack.append((name, element))
@@ -93,8 +93,8 @@ class _Page:
         self._seen.update(WORD.findall(leaf[2].decode(leaf[0]).lower()))
         return Known("text", leaf)
 
-    def _attributes(self, tag: re.Match[str], element: Members) -> None:
-        name, values = tag[_NAME].lower(), _values(tag)
+    def _attributes(self, tag: re.Match[str], values: dict[str, str], element: Members) -> None:
+        name = tag[_NAME].lower()
         for match in ATTRIBUTE.finditer(tag.string, *tag.span(_ATTRIBUTES)):
             attribute, group = match[1].lower(), match.lastindex or 1
             if group > 1 and match[group]:
