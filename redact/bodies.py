@@ -24,6 +24,7 @@ _FORM = re.compile(
 )
 _TEXTUAL = re.compile(r"text/.*|.*(?:json|xml|script|yaml|toml|csv|graphql|urlencoded|jwt|jose|sql|pem-file).*|")
 _MAX_MULTIPART_DEPTH = 4
+_FILE_NAME_IN = {"content-disposition": "filename", "content-type": "name"}  # a part's headers, and the parameter
 
 
 class Bodies:
@@ -129,10 +130,10 @@ class Bodies:
         for name, (value, start) in part.headers.items():
             if name == "content-length":
                 edits += [(start, start + len(value), str(len(new)))] if new != old else []
-            elif name == "content-disposition":
-                text = headers.WIRE.decode(value)
-                edits += headers.WIRE.lift(self._scan.tree(headers.disposition(text), node.inside), value, start)
-            elif name not in ("content-type", "content-transfer-encoding", "content-id"):
+            elif name in _FILE_NAME_IN:
+                tree = headers.disposition(headers.WIRE.decode(value), _FILE_NAME_IN[name])
+                edits += headers.WIRE.lift(self._scan.tree(tree, node.inside), value, start)
+            elif name not in ("content-transfer-encoding", "content-id"):
                 leaf = (value, start, headers.WIRE)
                 edits += self._scan.tree(
                     Known("secret", leaf) if name in headers.DIGESTS else leaf, self._root("header").child(name)

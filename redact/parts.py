@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from redact.bodies import Bodies
-from redact.edits import PLAIN, apply, encodable
+from redact.edits import PLAIN, Edit, apply, encodable
 from redact.formats import headers, json, url
 from redact.messages import Body, Headers, RedactedRequest, RedactedResponse, Request, Response, header
 from redact.names import Topics
@@ -33,14 +33,13 @@ class Parts:
 
     def target(self, target: str) -> str:
         text = target if target.isascii() else headers.WIRE.decode(target)
-        new = self.url(text)
-        return target if new == text else new if target.isascii() else headers.WIRE.escape(new, "")
+        edits = self.url(text)
+        return apply(target, edits if text is target else headers.WIRE.lift(edits, target, 0))
 
-    def url(self, text: str) -> str:
+    def url(self, text: str) -> list[Edit]:
         credentials, path, query = url.parse(text)
         edits = self.scan.tree([credentials, path], self._root("request", "path"))
-        edits += self.scan.tree(query, self._root("request", "query", self._topics))
-        return apply(text, edits)
+        return edits + self.scan.tree(query, self._root("request", "query", self._topics))
 
     def headers(self, pairs: Headers, side: str) -> list[tuple[str, str]]:
         root, clean, result = self._root(side, "header"), self.scan.book.clean, []

@@ -49,7 +49,7 @@ class Redactor:
 
     def url(self, url: str) -> str:
         """An absolute URL, or a path with its query."""
-        return self._run(lambda parts: parts.url(url), "GET", url)[0]
+        return apply(url, self._run(lambda parts: parts.url(url), "GET", url)[0])
 
     def body(self, body: bytes, content_type: str = "", content_encoding: str = "") -> Body | None:
         """None for an empty body. One that cannot be redacted comes back `omitted`."""

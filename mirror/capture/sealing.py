@@ -140,9 +140,10 @@ class Sealer:
         assert record.response
         if candidate.reply is None:
             return _failed("recorded", candidate)
-        reply = self._redactor.exchange(
+        exchange = self._redactor.exchange(
             request, candidate.reply, secrets=candidate.secrets, request_is_redacted=True
-        ).response
+        )
+        reply = exchange.response
         assert reply
         same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, self._redactor.key.id)
         same_policy = record.redaction.policy == self._redactor.policy_id
@@ -150,6 +151,8 @@ class Sealer:
         found, whole = compare_recorded(
             record.response, record.redaction.places, same_key, same_policy, candidate.reply, reply, times
         )
+        # A value dropped from the candidate's reply would pass for a recorded null.
+        whole &= not any(each.how == "drop" and each.place.startswith("response.") for each in exchange.replacements)
         differences = [_stated(each, format_steps(each.steps), each.expected, each.actual) for each in _distinct(found)]
         comparison = _outcome("recorded", differences, None if whole else Reason.NOT_COMPARABLE, candidate)
         if differences:

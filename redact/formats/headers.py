@@ -12,7 +12,7 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9-]{1,23}) ++")
 _PARAMETER = re.compile(r'(?<![^\s,])([\w-]++)=(?:"([^"]*+)"|([^\s,="][^\s,]*+))')
 # A digest of the raw body would let a reader confirm a guess at what was replaced.
 DIGESTS = frozenset({"content-md5", "digest", "content-digest", "repr-digest", "x-amz-content-sha256", "x-goog-hash"})
-_FILE_NAME = re.compile(r"""(?i)\bfilename\*?=(?:"((?:[^"\\]|\\.)*+)"?|(?:[\w-]{1,20}'[\w-]{0,20}')?([^;]*+))""")
+_FILE_NAME = r"""\*?=(?:"((?:[^"\\]|\\.)*+)"?|(?:[\w-]{1,20}'[\w-]{0,20}')?([^;]*+))"""
 _HARMLESS_PARAMETERS = frozenset(
     {"algorithm", "qop", "nc", "headers", "signedheaders", "oauth_signature_method", "oauth_timestamp", "oauth_version"}
 )
@@ -52,11 +52,11 @@ def protocols(value: str) -> Tree:
     return [Known("opaque", (match[0], match.start(), PLAIN)) for match in re.finditer(r"[^\s,]+", value)]
 
 
-def disposition(value: str) -> Tree:
-    """`Content-Disposition`: the file's name."""
+def disposition(value: str, parameter: str = "filename") -> Tree:
+    """The file's name in `Content-Disposition`. A part's `Content-Type` has it as the parameter `name`."""
     return [
         Known("file_name", (match[group := match.lastindex or 0], match.start(group), PERCENT))
-        for match in _FILE_NAME.finditer(value)
+        for match in re.finditer(rf"(?i)\b{parameter}{_FILE_NAME}", value)
     ]
 
 

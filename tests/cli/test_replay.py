@@ -104,6 +104,13 @@ def test_what_another_policy_replaced_is_not_comparable(serve, upstream):
     assert counts(mirror_json(*call, "--config", sidecar.folder / "mirror.toml")) == {"matched": 1}
 
 
+def test_a_value_that_is_dropped_from_the_candidate_s_reply_does_not_match_a_recorded_null(upstream, tmp_path):
+    (tmp_path / "a.toml").write_text('redact.rules = [{ names = ["note"], action = "drop" }]')
+    capture, candidate = write_capture(tmp_path, reads(1, {"note": None})), upstream(reply({"note": "new"}))
+    report = mirror_json("replay", *capture, "--candidate", candidate.url, "--config", tmp_path / "a.toml")
+    assert counts(report) == {"skipped.not_comparable": 1}
+
+
 def test_a_baseline_that_is_down_is_not_the_candidate_s_fault(replay, upstream):
     with refusing_port() as port:
         report = replay(reads(2), upstream(), "--baseline", f"http://127.0.0.1:{port}")

@@ -161,6 +161,12 @@ def test_an_uploaded_image_becomes_a_valid_pixel_of_its_type(kind, declared):
     assert name == REDACTOR.value("Ann Lee", "surname") + ".bin"
 
 
+def test_a_file_s_name_goes_from_a_part_s_type_too():
+    sent = b'--b\r\nContent-Type: text/plain; name="Ann Lee.txt"; charset=utf-8\r\n\r\nhello\r\n--b--\r\n'
+    stored = REDACTOR.body(sent, "multipart/mixed; boundary=b").text
+    assert stored == sent.decode().replace("Ann Lee", REDACTOR.value("Ann Lee", "surname"))
+
+
 def test_other_uploads():
     assert len(pypdf.PdfReader(io.BytesIO(upload(b"%PDF-1.4 Ann", "application/pdf")[1]), strict=True).pages) == 1
     assert zipfile.ZipFile(io.BytesIO(upload(b"PK\3\4Ann", "application/zip")[1])).namelist() == []

@@ -136,3 +136,9 @@ def test_the_structlog_processor():
     first, second = (call.args[0] for call in sink.calls)
     assert [value for value in ("ann@", "hunter2", VISA) if value in first + second] == []
     assert (json.loads(first)["n"], "ValueError" in first, "omitted" in second) == (1, True, True)
+
+
+def test_a_target_keeps_bytes_that_are_not_utf8_beside_a_replacement():
+    target = "/caf\xe9/caf\xc3\xa9?token={}"
+    redacted = REDACTOR.exchange(Request("GET", target.format(TOKEN))).request.target
+    assert redacted == target.format(REDACTOR.value(TOKEN, "token"))
