@@ -41,6 +41,7 @@ class Reason(StrEnum):
     NO_REPLY = "no_reply"
     BODY_OMITTED = "body_omitted"
     NOT_COMPARABLE = "not_comparable"
+    NOISY_BODY = "noisy_body"
     UNANSWERED = "unanswered"
     BASELINE_FAILED = "baseline_failed"
     WORKER_LOST = "worker_lost"

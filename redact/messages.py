@@ -2,9 +2,8 @@
 
 import builtins
 from base64 import b64decode
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -88,10 +87,6 @@ class RedactedExchange:
     response: RedactedResponse | None
     others: list[RedactedResponse]
     replacements: list[Replacement]
-    # Redacts a place's steps and the values taken from there in the raw replies, as the replies themselves were.
-    derive: Callable[[Sequence[str | None], Sequence[Any]], tuple[tuple[str | None, ...], list[Any]]] = field(
-        repr=False
-    )
 
 
 def header(headers: Headers, name: str) -> str:

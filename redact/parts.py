@@ -1,16 +1,11 @@
-"""Redacts the parts of HTTP messages, and what is derived from them."""
-
-from collections.abc import Sequence
-from decimal import Decimal
-from typing import Any
+"""Redacts the parts of HTTP messages."""
 
 from redact.bodies import Bodies
-from redact.edits import PLAIN, Edit, apply, encodable
-from redact.formats import headers, json, url
+from redact.edits import PLAIN, Edit, apply
+from redact.formats import headers, url
 from redact.messages import Body, Headers, RedactedRequest, RedactedResponse, Request, Response, header
 from redact.names import Topics
 from redact.nodes import Node
-from redact.places import ANY, Steps
 from redact.scan import Scan
 
 # They name a server or a format, and a replay needs them as they are.
@@ -57,37 +52,6 @@ class Parts:
 
     def bodies(self, side: str) -> Bodies:
         return Bodies(self.scan, side, self._topics)
-
-    def derive(self, steps: Sequence[str | None], values: Sequence[Any]) -> tuple[Steps, list[Any]]:
-        node = self._root("response", str(steps[0]), self._topics if steps[0] == "$" else frozenset())
-        if steps[0] == "status":
-            return node.steps, list(values)
-        if steps[0] == "header":
-            return tuple(steps), [value and self._header(node.child(steps[1]), value) for value in values]
-        shown = [steps[0]]
-        for step in steps[1:]:
-            shown.append(ANY if step and self.scan.in_name(step, node) else step)
-            node = node.child(shown[-1])
-        return tuple(shown), [self._derive_value(value, node) for value in values]
-
-    def _derive_value(self, value: Any, node: Node) -> Any:
-        if isinstance(value, list):
-            return [self._derive_value(item, node.child(None)) for item in value]
-        if isinstance(value, dict):
-            names = [(name, self.scan.in_name(name, node)) for name in value]
-            return {
-                encodable(apply(name, edits)): self._derive_value(value[name], node.child(ANY if edits else name))
-                for name, edits in names
-            }
-        if value is None or isinstance(value, bool):
-            return value
-        # What its siblings said about the value is known only to the pass over the whole body.
-        old = format(value, "f") if isinstance(value, Decimal) and abs(value.adjusted()) < 50 else str(value)
-        edits = self.scan.changed.get((node.steps, old)) or self.scan.value(old, node, node.kinds)
-        new = encodable(apply(old, edits))
-        if isinstance(value, str) or (edits and not json.is_number(new)):
-            return new
-        return Decimal(new) if edits else value
 
     def _message(
         self, message: Request | Response, side: str

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import re2
@@ -22,6 +22,16 @@ def _options() -> Any:
     return options
 
 
+@lru_cache(maxsize=256)
+def compile_regex(regex: str) -> Any:
+    """Raises ValueError, which says what is wrong with the pattern."""
+    try:
+        return re2.compile(regex, _options())
+    except re2.error as error:
+        problem = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"{regex!r} is not an RE2 pattern ({problem}); RE2 has no look-around") from None
+
+
 @dataclass(frozen=True)
 class Pattern:
     name: str
@@ -35,12 +45,7 @@ class Pattern:
 
     @cached_property
     def compiled(self) -> Any:
-        """Raises ValueError, which says what is wrong with the pattern."""
-        try:
-            return re2.compile(self.regex, _options())
-        except re2.error as error:
-            problem = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-            raise ValueError(f"{self.regex!r} is not an RE2 pattern ({problem}); RE2 has no look-around") from None
+        return compile_regex(self.regex)
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         check = CHECKS.get(self.check)

@@ -49,6 +49,13 @@ class Place:
     def covers(self, steps: Sequence[str | None]) -> bool:
         if self.steps == ("body",):
             return steps[0] in BODY_ROOTS
+        return bool(self._reached(steps))
+
+    def ends_at(self, steps: Sequence[str | None]) -> bool:
+        """Whether it names this very place, and not one around it."""
+        return len(steps) in self._reached(steps)
+
+    def _reached(self, steps: Sequence[str | None]) -> set[int]:
         reached = {0}  # how many of `steps` the pattern so far can have used
         for wanted in self.steps:
             if wanted == _DESCEND:
@@ -56,8 +63,8 @@ class Place:
             else:
                 reached = {at + 1 for at in reached if at < len(steps) and _fits(wanted, steps[at])}
             if not reached:
-                return False
-        return True
+                break
+        return reached
 
 
 def _fits(wanted: str | None, step: str | None) -> bool:

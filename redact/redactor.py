@@ -89,7 +89,7 @@ class Redactor:
 
         def redact(parts: Parts) -> RedactedExchange:
             redacted = parts.request(request), parts.response(response) if response else None
-            return RedactedExchange(*redacted, [parts.response(other) for other in others], [], parts.derive)
+            return RedactedExchange(*redacted, [parts.response(other) for other in others], [])
 
         result, scan = self._run(redact, request.method, request.target, known, spared)
         result.replacements = scan.replacements

@@ -47,6 +47,10 @@ class Route:
         literals = tuple(tuple(_VARIABLE.sub("*", part).split("*")) for part in parts[: -1 if open_ended else None])
         return cls(text.strip(), (match[1] or "*").upper(), literals, open_ended)
 
+    @property
+    def path(self) -> str:
+        return self.text.split()[-1]
+
     def matches(self, method: str, path: list[str]) -> bool:
         """`path` is what `segments` gives. A pattern for GET covers HEAD, as routers do."""
         if self._method not in ("*", method) and (self._method, method) != ("GET", "HEAD"):

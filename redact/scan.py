@@ -36,7 +36,6 @@ class Scan:
         self.spared = spared or {}  # values that are pseudonyms already
         self.found: Found = {}  # values to look for elsewhere
         self.kept: list[str] = []  # texts in which they may stand
-        self.changed: dict[tuple[object, str], Sequence[Edit]] = {}  # by steps and value
         self.layers = 0
         self.cards = 0  # numbers replaced so far
         self._replaced: set[tuple[Node, str, str, str]] = set()
@@ -196,7 +195,6 @@ class Scan:
             return []
         if codec is json.NUMBER and (new := apply(text, edits)) and not json.is_number(new):
             edits = [(0, len(text), shape(self.key, text))]  # a number stays a number
-        self.changed[node.steps, text] = edits
         if edits[0] == (0, len(text), ""):
             return [(start - codec.quotes, start + len(raw) + codec.quotes, codec.dropped)]
         return codec.lift(edits, raw, start)

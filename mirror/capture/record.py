@@ -14,23 +14,51 @@ from redact import RedactedRequest, RedactedResponse, Replacement
 FORMAT = 1
 
 
-class Difference(Struct):
+class Difference(Struct, omit_defaults=True):
     kind: str
     place: str
-    expected: Any = None
-    actual: Any = None
+    expected: Any
+    actual: Any
     traits: list[str] = []
     transition: str = ""
+    aspect: str = "value"
+    spot: str = ""  # tells apart values that share a place: `SCOPE` or `SCOPE.SLOT`, each a keyed digest
+    at: str = ""
+    count: int = 1
+
+
+class Variation(Struct, omit_defaults=True, frozen=True, order=True):
+    place: str
+    aspect: str = "value"
+    spot: str = ""
+
+
+class Pair(Struct, frozen=True):
+    """Two answers of one version to the same request."""
+
+    places: tuple[Variation, ...]
+    ticked: bool  # whether the clock's second changed between them
+
+
+# The names of pairs.
+PRIMARY = "primary"  # its reply, and the one to the same request a moment before
+BASELINE = "baseline"  # the primary's reply and the baseline's
+BASELINE_AGAIN = "baseline_again"
+CANDIDATE_AGAIN = "candidate_again"
+
+Against = Literal["primary", "baseline", "recorded"]
 
 
 class Comparison(Struct, omit_defaults=True):
-    against: Literal["primary", "baseline", "recorded"]
+    against: Against
     outcome: Literal["equal", "differed", "failed", "skipped"]
     replies: dict[str, RedactedResponse]
     differences: list[Difference]
     reason: str | None = None  # beside `differed`: why the rest was not compared
-    varied: list[str] = []  # places where the primary and the baseline differed from each other
+    varied: dict[str, Pair] = {}
     duration_ms: float | None = None  # the candidate's
+    crowded_ms: float = 0  # at most this much of it is our own doing
+    baseline_ms: float | None = None
 
 
 class Redaction(Struct):
@@ -48,6 +76,7 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     seq: int
     time: str
     route: str
+    origin: str | None = None  # the primary's host and port
     request: RedactedRequest
     response: RedactedResponse | None
     error: str | None = None

@@ -1,10 +1,12 @@
-"""A request's route: its method, and its path with typed and redacted segments replaced."""
+"""A request's route: a declared one, or its method and its path with typed and redacted segments replaced."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
+from mirror.config.settings import CompareSettings
 from redact import Replacement
-from redact.routes import split_target
+from redact.routes import Route, segments, split_target
 
 _MAX_SEGMENTS = 16
 _TYPED = re.compile(
@@ -12,6 +14,42 @@ _TYPED = re.compile(
     r"(?P<extension>\.[a-z]{2,5})?",
     re.ASCII | re.DOTALL,
 )
+
+
+class DeclaredRoutes:
+    """The user's patterns in their order, then the OpenAPI file's, where a literal segment beats a variable."""
+
+    def __init__(self, settings: CompareSettings) -> None:
+        self._routes = [*settings.routes, *sorted(settings.openapi or (), key=_openness)]
+        # A bit for each route, so that only those whose literal segments fit are tried.
+        self._literals: dict[tuple[int, str], int] = defaultdict(int)
+        self._open = [(1 << len(self._routes)) - 1] * _MAX_SEGMENTS
+        for number, route in enumerate(self._routes):
+            for at, part in enumerate(segments(route.path)[:_MAX_SEGMENTS]):
+                if not _is_variable(part) and route.path.isascii():
+                    self._literals[at, part] |= 1 << number
+                    self._open[at] &= ~(1 << number)
+
+    def find(self, method: str, target: str) -> str | None:
+        if not self._routes:
+            return None
+        path, possible = segments(target), (1 << len(self._routes)) - 1
+        for at, part in enumerate(path[:_MAX_SEGMENTS]):
+            possible &= self._open[at] | self._literals.get((at, part), 0)
+        while possible:
+            route = self._routes[(possible & -possible).bit_length() - 1]
+            if route.matches(method, path):
+                return f"{method[:32]} {route.path}"
+            possible &= possible - 1
+        return None
+
+
+def _is_variable(segment: str) -> bool:
+    return "{" in segment or "*" in segment
+
+
+def _openness(route: Route) -> list[tuple[bool, int]]:
+    return [(_is_variable(part), -len(re.sub(r"\{.*?\}", "", part))) for part in segments(route.path)]
 
 
 def route_of(method: str, redacted_target: str, replaced: Iterable[Replacement]) -> str:

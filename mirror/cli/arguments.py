@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from mirror.errors import UsageError
 
-FORMATS = ("text", "json")
+FORMATS = ("text", "json", "markdown", "junit", "html")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,14 @@ class Flag:
 
 
 _KEY_FILE = Flag("key-file", "redact.key_file", "FILE", "the key for pseudonyms (default: one in your state folder)")
+_JUDGING = (
+    Flag("openapi", "compare.openapi", "FILE", "take the routes from this OpenAPI file"),
+    Flag("accepted", "compare.accepted", "FILE", "the accepted changes (default: mirror-accepted.toml)"),
+)
+_SUMMARY = (
+    Flag("summary-url", "summary.url", "URL", "for --summarize: an OpenAI-compatible endpoint, such as http://HOST/v1"),
+    Flag("summary-model", "summary.model", "NAME", "for --summarize: the model to ask for"),
+)
 _TARGETS = (
     Flag("candidate", "candidate.url", "URL", "the new version"),
     Flag("baseline", "baseline.url", "URL", "a copy of the old version that may be asked freely"),
@@ -33,6 +41,7 @@ _TARGETS = (
         "allow-writes", "candidate.allow_writes", "ROUTE", "send writes on this route too; '*' is all; repeatable", True
     ),
     _KEY_FILE,
+    *_JUDGING,
 )
 _SERVING = (
     Flag("listen", "proxy.listen", "HOST:PORT", "where clients connect, or unix:PATH (default: 127.0.0.1:8080)"),
@@ -46,12 +55,20 @@ _REPLAY = (
     Flag("max-requests", "replay.max_requests", "N", "send at most this many"),
     Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: write none)"),
 )
-FLAGS = {"serve": _SERVING, "check": _SERVING, "replay": _REPLAY, "report": (), "redact": (_KEY_FILE,)}
+FLAGS = {
+    "serve": _SERVING,
+    "check": _SERVING,
+    "replay": _REPLAY,
+    "report": (*_JUDGING, *_SUMMARY),
+    "accept": _JUDGING,
+    "redact": (_KEY_FILE,),
+}
 _COMMANDS = {
     "demo": "see the whole loop on a small shop service",
     "serve": "stand in front of production: relay, mirror, compare and capture",
     "report": "report on the comparisons in a capture",
     "replay": "send a capture to a candidate, and report",
+    "accept": "record that findings are intended, so that they stop failing the verdict",
     "redact": "redact a file or standard input: JSON, JSONL, CSV, XML, HTML or text",
     "check": "check the settings, without connecting or listening",
     "keygen": "make a key for pseudonyms",
@@ -92,7 +109,23 @@ def build_parser() -> argparse.ArgumentParser:
             "paths", nargs="+", type=Path, metavar="PATH", help="a capture's folder, or a segment"
         )
         commands[name].add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
+        commands[name].add_argument("--values", action="store_true", help="show values and commands in Markdown too")
         commands[name].epilog = "Exits 0 on pass, 1 on fail, 3 on inconclusive and 2 on a bad call."
+    commands["report"].add_argument(
+        "--summarize", action="store_true", help="send the redacted findings to a model, and print its summary"
+    )
+    accept = commands["accept"]
+    accept.add_argument("ids", nargs="+", metavar="FINDING_ID", help="as a report shows it")
+    accept.add_argument(
+        "--from",
+        dest="sources",
+        action="append",
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="a capture, or a report saved as NAME.json; repeatable",
+    )
+    accept.add_argument("--reason", default="", metavar="TEXT", help="why the change is intended")
     commands["keygen"].add_argument(
         "--key-file", type=Path, metavar="FILE", help="write it here, not to standard output"
     )

@@ -4,6 +4,7 @@ import argparse
 
 from mirror.cli.output import warn
 from mirror.cli.settings import settings_for
+from mirror.config import accepted
 from mirror.config.checks import check_serving, check_targets
 from mirror.config.keys import default_key_file, key_warnings, read_secret
 from mirror.config.load import load
@@ -27,6 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         "writes": ", ".join(route.text for route in settings.candidate.allow_writes) or "not sent",
         "capture": settings.capture.dir,
         "key": key,
+        "accepted": f"{len(accepted.read(settings.compare.accepted))} in {settings.compare.accepted}",
     }
     print("The settings are valid.")
     for name, value in summary.items():

@@ -13,7 +13,7 @@ from mirror.cli.output import warn
 from mirror.cli.settings import settings_for
 from mirror.config.keys import find_secret
 from mirror.errors import UsageError
-from mirror.report.text import printable
+from mirror.report.formats.phrases import printable
 from redact import Key, RedactedText, Redactor
 
 _TYPES = {".csv": "text/csv", ".tsv": "text/csv", ".xml": "text/xml", ".html": "text/html", ".htm": "text/html"}

@@ -3,7 +3,7 @@
 import argparse
 
 from mirror.capture.reader import Capture
-from mirror.cli.output import print_report, warn
+from mirror.cli.output import report_printer, warn
 from mirror.cli.settings import settings_for
 from mirror.config.checks import check_folder, check_targets
 from mirror.config.keys import find_secret
@@ -22,4 +22,5 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in check_targets(settings):
         warn(warning)
     redactor = Redactor(Key(find_secret(settings.redact.key_file, settings.replay.dir)), settings.redact.policy)
-    return print_report(Replay(settings, redactor, warn).run(capture, arguments.started), arguments.format)
+    print_report = report_printer(arguments)
+    return print_report(Replay(settings, redactor, warn).run(capture, arguments.started))

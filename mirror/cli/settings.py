@@ -9,6 +9,7 @@ from mirror.cli.arguments import FLAGS
 from mirror.config.load import Given, load, misspelt_variables
 from mirror.config.settings import Settings
 
+SUMMARY_KEY = "MIRROR_SUMMARY_KEY"
 _CONFIG = "MIRROR_CONFIG"
 
 
@@ -25,7 +26,7 @@ def settings_for(arguments: argparse.Namespace, warn: Callable[[str], None]) -> 
     file = arguments.config or (Path(os.environ[_CONFIG]) if os.environ.get(_CONFIG) else None)
     settings = load(file, os.environ, given)
     for advice in misspelt_variables(
-        os.environ, [_CONFIG, *(flag.variable for each in FLAGS.values() for flag in each)]
+        os.environ, [_CONFIG, SUMMARY_KEY, *(flag.variable for each in FLAGS.values() for flag in each)]
     ):
         warn(advice)
     return settings

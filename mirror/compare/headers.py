@@ -1,86 +1,137 @@
-"""Compares headers and cookies, leaving out those that frame a reply or describe one request."""
+"""Compares headers and cookies by their meaning, leaving out those that frame a reply or describe one request."""
 
 import re
 import time
 from collections.abc import Iterator
 from email.utils import parsedate_tz
 from itertools import zip_longest
+from urllib.parse import unquote
 
-from mirror.compare import traits
-from mirror.compare.difference import RawDifference
+from mirror.compare import traits, values
+from mirror.compare.difference import Aspect, MapKey, RawDifference
+from mirror.compare.terms import OWN_HOST, Context
 from redact.messages import Headers
+
+Fields = dict[str, str]  # by lower-case name, joined
+Cookies = dict[str, list[list[str]]]  # by name: each line's value, and its attributes
 
 _NOT_COMPARED = re.compile(
     r"content-(?:length|encoding|md5)|transfer-encoding|connection|keep-alive|trailer|date|age|.*digest"
     r"|.*(?:request|trace|span|correlation)-?id|trace(?:parent|state|response)|x-cloud-trace-context|cf-ray"
     r"|server-timing|x-runtime|.*(?:response|process|processing|service)-time|.*rate-?limit-(?:remaining|reset|used)"
+    r"|x-amz-(?:cf-id|id-2)|x-timer|x-varnish"
 )
-_GENERATED = 16  # characters, from which a cookie's value is taken for a new session's
+_UNORDERED = re.compile(
+    r"allow|vary|cache-control|pragma|accept-(?:ranges|patch|post)|access-control-.*-(?:headers|methods)"
+)
+_DIRECTIVES = re.compile(r"strict-transport-security|content-security-policy(?:-report-only)?")
+_GENERATED = re.compile(r"(?=.{16})(?:.*\d.*|.*[a-z][A-Z].*|[a-z]{24,})")  # a cookie's value that is a new session's
+_NUMBERED = re.compile(r".*(?:\d{4}|[0-9a-f]{12}).*")
 _SCOPE = re.compile(r";\s*((?:path|domain)=[^;]*)")
+_OWN_ORIGIN = re.compile(rf"\A(?:https?:)?//{OWN_HOST}(?=/)")
 
 
-def compare(expected: Headers, actual: Headers, same_body: bool, times: traits.Times) -> Iterator[RawDifference]:
-    (before, cookies_before), (after, cookies_after) = _by_name(expected), _by_name(actual)
-    if not same_body and "etag" in before and "etag" in after:  # it follows from the body, which is compared
-        del before["etag"], after["etag"]
-    for name in sorted(before.keys() | after.keys()):
-        old, new = before.get(name), after.get(name)
-        if old is None or new is None:
-            yield RawDifference("added" if old is None else "removed", ("header", name), old, new)
-        elif _meaning(name, old) != _meaning(name, new):
-            yield RawDifference("value", ("header", name), old, new, traits.of(name, old, new, times))
-    for name in sorted(cookies_before.keys() | cookies_after.keys()):
-        # One name may be set several times, for different paths or domains.
-        lines = (sorted(side.get(name, []), key=_scope) for side in (cookies_before, cookies_after))
-        for old, new in zip_longest(*lines):
-            yield from _cookie(name, old, new, times)
-
-
-def _cookie(name: str, old: str | None, new: str | None, times: traits.Times) -> Iterator[RawDifference]:
-    before, after = _value(old), _value(new)
-    if old is None or new is None:
-        yield RawDifference("added" if old is None else "removed", ("cookie", name), before, after)
-        return
-    if before != after:
-        fresh = min(len(before or ""), len(after or "")) >= _GENERATED
-        yield RawDifference("value", ("cookie", name), before, after, (traits.FRESH,) if fresh else ())
-    if _attributes(old, times.expected) != _attributes(new, times.actual):
-        yield RawDifference("value", ("header", "set-cookie"), old, new)
-
-
-def _by_name(headers: Headers) -> tuple[dict[str, str], dict[str, list[str]]]:
-    joined: dict[str, str] = {}
-    cookies: dict[str, list[str]] = {}
+def read(headers: Headers) -> tuple[Fields, Cookies]:
+    fields: Fields = {}
+    cookies: Cookies = {}
     for written, value in headers:
         name = written.lower()
         if name == "set-cookie":
-            cookie, equals, _ = value.partition(";")[0].partition("=")
-            cookies.setdefault(cookie.strip() if equals else "", []).append(value)
+            pair, mark, attributes = value.partition(";")
+            cookie, _, content = pair.partition("=") if "=" in pair else ("", "", pair)
+            cookies.setdefault(cookie.strip(), []).append([content.strip(), mark + attributes])
         elif not _NOT_COMPARED.fullmatch(name):
-            joined[name] = f"{joined[name]}, {value}" if name in joined else value
-    return joined, cookies
+            fields[name] = f"{fields[name]}, {value}" if name in fields else value
+    return fields, cookies
+
+
+def compare(before: Fields, after: Fields, same_body: bool, context: Context) -> Iterator[RawDifference]:
+    is_file = same_body and "json" not in before.get("content-type", "")
+    is_copy = is_file and before.get("last-modified") != after.get("last-modified")
+    for name in sorted(before.keys() | after.keys()):
+        old, new, path = before.get(name), after.get(name), ("header", name)
+        if old == new:
+            continue
+        if old is None or new is None:
+            if not context.is_own_header(name, new) or old is not None:
+                yield RawDifference("added" if old is None else "removed", path, path, old, new, Aspect.PRESENCE)
+        elif name == "etag" and not same_body:  # it follows from the body, which is compared
+            continue
+        elif not _is_same(name, context.mask(old), context.mask(new)):
+            for each in values.compare(RawDifference("value", path, path, old, new), context):
+                if is_copy and name in ("etag", "last-modified") and not each.traits:
+                    each.traits = (traits.FILE_TIME,)
+                yield each
+
+
+def compare_cookies(before: Cookies, after: Cookies, context: Context) -> Iterator[RawDifference]:
+    for name in sorted(before.keys() | after.keys()):
+        step = MapKey(name) if _NUMBERED.fullmatch(name[:200]) and name not in context.terms.named else name
+        # One name may be set several times, for different paths or domains.
+        lines = (sorted(enumerate(side.get(name, [])), key=lambda each: _scope(each[1][1])) for side in (before, after))
+        for old, new in zip_longest(*lines):
+            if old is None:
+                path = ("cookie", step, new[0], 0)
+                yield RawDifference("added", path, path, None, new[1][0], Aspect.PRESENCE)
+            elif new is None:
+                yield RawDifference("removed", ("cookie", step, old[0], 0), (), old[1][0], None, Aspect.PRESENCE)
+            else:
+                yield from _cookie(step, old, new, context)
+
+
+def _cookie(
+    name: str, old: tuple[int, list[str]], new: tuple[int, list[str]], context: Context
+) -> Iterator[RawDifference]:
+    (i, (before, attributes)), (j, (after, others)) = old, new
+    pair = RawDifference("value", ("cookie", name, i, 0), ("cookie", name, j, 0), before, after)
+    if before != after and _GENERATED.fullmatch(before[:200]) and _GENERATED.fullmatch(after[:200]):
+        pair.traits = (traits.FRESH,)
+        yield pair
+    else:
+        yield from values.compare(pair, context)
+    if _attributes(attributes, context.times.expected) != _attributes(others, context.times.actual):
+        yield RawDifference(
+            "value", ("set-cookie", name, i, 1), ("set-cookie", name, j, 1), attributes, others, scope=name
+        )
+
+
+def _is_same(name: str, old: str, new: str) -> bool:
+    if name in ("location", "content-location"):
+        # A link to the server itself may be relative, but it must not leave HTTPS.
+        is_downgraded = old.startswith("https:") and new.startswith("http:")
+        return not is_downgraded and _link(old) == _link(new)
+    return _meaning(name, old) == _meaning(name, new)
+
+
+def _link(url: str) -> tuple[str, list[str]]:
+    path, _, query = _OWN_ORIGIN.sub("", url).partition("?")
+    parameters = sorted(query.split("&"), key=lambda each: each.partition("=")[0])
+    return path, [unquote(each.replace("+", " "), "latin-1") for each in parameters]
 
 
 def _meaning(name: str, value: str) -> object:
     if name == "content-type":
-        return [part.strip().replace('"', "") for part in value.lower().split(";") if "boundary=" not in part]
-    if name in ("allow", "vary", "cache-control"):
-        return {part.strip() for part in value.lower().split(",")}
-    return value
+        media_type, *parameters = re.sub(r'[\s"]', "", value.lower()).replace("=utf8", "=utf-8").split(";")
+        implied = {"", "charset=utf-8"} if "json" in media_type else {""}
+        return media_type, {each for each in parameters if not each.startswith("boundary=")} - implied
+    if _UNORDERED.fullmatch(name):
+        return set(re.sub(r'[\s"]', "", value.lower()).split(",")) - {""}
+    if _DIRECTIVES.fullmatch(name):
+        return {" ".join(part.split()) for part in value.split(";")} - {""}
+    return re.sub(r"\s*([,;])\s*", r"\1", value.strip())
 
 
-def _value(line: str | None) -> str | None:
-    return None if line is None else line.partition(";")[0].split("=", 1)[-1].strip()
-
-
-def _scope(line: str) -> list[str]:
-    return sorted(_SCOPE.findall(line.lower()))
+def _scope(attributes: str) -> list[str]:
+    return sorted(_SCOPE.findall(attributes.lower()))
 
 
 def _attributes(line: str, now: float) -> set[str]:
-    """An expiry date moves with the clock, so only whether it has passed is compared."""
+    """An expiry date moves with the clock, so only whether it has passed is compared. `Max-Age` overrides it."""
     attributes = set()
-    for part in map(str.strip, line.split(";")[1:]):
-        date = parsedate_tz(part[8:]) if part.lower().startswith("expires=") else None
-        attributes.add(f"expired={date[:6] <= time.gmtime(now + 1)[:6]}" if date else part.lower())
+    for name, _, value in (part.partition("=") for part in line.split(";") if part.strip()):
+        name, value = name.strip().lower(), value.strip()
+        if name == "expires" and (date := parsedate_tz(value)):
+            attributes |= set() if "max-age" in line.lower() else {f"expired={date[:6] <= time.gmtime(now + 1)[:6]}"}
+        else:
+            attributes.add(f"{name}={value if name == 'path' else value.lower().removeprefix('.')}")
     return attributes

@@ -1,20 +1,92 @@
 """Compares two whole replies."""
 
-from mirror.compare import bodies, headers
-from mirror.compare.difference import RawDifference
-from mirror.compare.traits import Times
-from redact import Response
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from mirror.compare import documents, headers, pages, traits, trees
+from mirror.compare.difference import Aspect, RawDifference, distinct
+from mirror.compare.terms import Context, Terms
+from redact import Body, RedactedResponse, Response, content
+from redact.messages import header
+
+_BODY = ("body",)
 
 
-def compare(expected: Response, actual: Response, times: Times) -> list[RawDifference]:
+class Reply:
+    """A response, taken apart as far as it is asked for."""
+
+    def __init__(self, response: Response, time: float, terms: Terms) -> None:
+        self.response, self.time, self.terms = response, time, terms
+
+    @classmethod
+    def stored(cls, response: RedactedResponse, time: float, terms: Terms) -> "Reply":
+        body = response.body or Body("")
+        pairs = [pair for pair in response.headers if pair[0].lower() != "content-encoding"]
+        return cls(
+            Response(response.status, pairs, body if body.omitted else body.decoded(), response.trailers), time, terms
+        )
+
+    @cached_property
+    def head(self) -> tuple[headers.Fields, headers.Cookies]:
+        return headers.read([*self.response.headers, *self.response.trailers])
+
+    @cached_property
+    def data(self) -> bytes | None:
+        """None where the body is not at hand. One whose compression is broken equals only its like."""
+        body = self.response.body
+        if not isinstance(body, bytes):
+            return None
+        try:
+            return content.decompress(body, header(self.response.headers, "content-encoding")) if body else b""
+        except content.Unreadable:
+            return b"\0undecodable\0" + body
+
+    @cached_property
+    def document(self) -> tuple[str, Any]:
+        if not self.data:
+            return documents.BINARY, None
+        return documents.read(self.data, self.head[0].get("content-type", ""), self.terms.named)
+
+
+def compare(expected: Reply, actual: Reply) -> list[RawDifference]:
     """A changed status stands alone. A body that is not at hand is not compared: the caller must say so."""
-    if expected.status != actual.status:
-        return [RawDifference("status", ("status",), expected.status, actual.status)]
-    before, after = bodies.decoded(expected), bodies.decoded(actual)
-    same_body = before is not None and before == after
-    found = list(
-        headers.compare([*expected.headers, *expected.trailers], [*actual.headers, *actual.trailers], same_body, times)
-    )
-    if before is not None and after is not None and not same_body:
-        found += bodies.compare(expected, before, actual, after, times)
-    return found
+    old, new = expected.response.status, actual.response.status
+    if old != new:
+        return [RawDifference("status", ("status",), ("status",), old, new)]
+    context = Context(expected.terms, traits.Times(expected.time, actual.time), old >= 400)
+    same_body = expected.data is not None and expected.data == actual.data
+    found = [
+        *headers.compare(expected.head[0], actual.head[0], same_body, context),
+        *headers.compare_cookies(expected.head[1], actual.head[1], context),
+    ]
+    if same_body or expected.data is None or actual.data is None:
+        return found and distinct(found)
+    try:
+        return distinct(chain(found, _bodies(expected, actual, context)))
+    except (RecursionError, ArithmeticError):
+        return distinct([*found, RawDifference("value", _BODY, _BODY, traits=(traits.WHOLE,))])
+
+
+def _bodies(expected: Reply, actual: Reply, context: Context) -> Iterator[RawDifference]:
+    (root, before), (other_root, after) = expected.document, actual.document
+    if not (expected.data and actual.data):
+        yield RawDifference("removed" if expected.data else "added", _BODY, _BODY, aspect=Aspect.PRESENCE)
+    elif root != other_root or root in (documents.BINARY, documents.BROKEN):
+        is_reshaped = root != other_root and documents.BINARY not in (root, other_root)
+        yield RawDifference(
+            "value", _BODY, _BODY, None, None, Aspect.FORMAT if is_reshaped else Aspect.VALUE, (traits.WHOLE,)
+        )
+    elif root == "html":
+        yield from pages.compare(before, after, context)
+    elif root == "$" and len(before) == len(after) == 1:
+        yield from trees.compare(("$", 0), ("$", 0), before[0], after[0], context)
+    else:
+        yield from trees.compare((root,), (root,), before, after, context)
+        if root == "body" and before == after and _line_ends(expected.data) != _line_ends(actual.data):
+            yield RawDifference("value", _BODY, _BODY, None, None, Aspect.FORMAT, (traits.SAME_VALUE,))
+
+
+def _line_ends(data: bytes) -> tuple[int, int]:
+    return data.count(b"\r"), data.count(b"\n")

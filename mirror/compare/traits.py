@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
 
 from redact.names import words
@@ -12,14 +13,33 @@ from redact.names import words
 FRESH = "fresh"  # each was generated for its own reply
 SAME_VALUE = "same_value"  # one instant or number, written in two ways
 MESSAGE = "message"  # prose for people, with the same numbers and codes in it
+FILE_TIME = "file_time"  # the date or tag of a file whose bytes are the same
+SHARED = "shared"  # the baseline answered as the candidate did
+WHOLE = "whole"  # of a body that could not be taken apart
 
 _NOW = 30.0  # seconds between a reply's time and a "now" in it, for clocks that disagree
-_PER_REQUEST = re.compile(r"(?:request|req|trace|span|correlation)id$|nonce$|^traceparent$")
-_MESSAGE_NAMES = frozenset({"message", "msg", "detail", "reason", "error", "description", "hint"})
-_FACTS = re.compile(r"\w*\d(?:[\w.,]*\w)?|\b[A-Z_]{3,}\b")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_ROUNDING = 2.0  # seconds, by which two deadlines of one length may be off
+_PER_REQUEST = re.compile(
+    r"(?:request|req|trace|span|correlation)(?:uu)?id$|nonce$|^traceparent$|[cx]srf(?:middleware)?(?:token)?$"
+    r"|authenticitytoken$|requestverificationtoken$"
+)
+_DEADLINE = re.compile(r"expir|until|deadline|reset|^exp$|notafter")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|\Z)")
 _HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, \d\d? [A-Z][a-z]{2} \d{4} ")
 _DIGITS = re.compile(r"\.\d+|\d+")
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,60})(?:\.[0-9]{1,60})?|\.[0-9]{1,60})(?:[eE][+-][0-9]{1,3})?")
+# What a value surely is, and what its like can look like by chance.
+_SHAPES = [
+    (re.compile(sure), re.compile(like or sure))
+    for sure, like in (
+        (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+        (r"eyJ[\w-]+\.[\w-]+\.[\w-]*", ""),
+        (r"(?:https?|wss?)://\S+", ""),
+        (r"[\w.+-]{1,64}@[\w-]+\.[\w.-]+", ""),
+        (r"(?=.*[a-f])[0-9a-f]{16,}", r"[0-9a-f]{12,}"),
+        (r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{24,}", r"\S{12,}"),
+    )
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,32 +50,51 @@ class Times:
     actual: float
 
 
-def of(name: str, expected: Any, actual: Any, times: Times) -> tuple[str, ...]:
-    if not isinstance(expected, str) and not isinstance(actual, str) and expected == actual:
-        return (SAME_VALUE,)
-    before, after = _instant(expected), _instant(actual)
+def of(name: str, expected: Any, actual: Any, times: Times) -> tuple[tuple[str, ...], bool]:
+    """The traits of two values that differ, and whether they are written in different forms."""
+    joined = _joined(name)
+    old, new = as_number(expected), as_number(actual)
+    if old is not None and old == new and "version" not in joined:
+        return (SAME_VALUE,), True
+    before, after = instant(expected), instant(actual)
     if before is not None and after is not None:
-        if abs(before - times.expected) <= _NOW and abs(after - times.actual) <= _NOW:
-            return (FRESH,) if _layout(expected) == _layout(actual) else (SAME_VALUE,)
-        return (SAME_VALUE,) if before == after else ()
-    if not (isinstance(expected, str) and isinstance(actual, str) and expected and actual):
-        return ()
-    named = words(name)
-    if _PER_REQUEST.search("".join(named)):
-        return (FRESH,)
-    is_prose = " " in expected and " " in actual and bool(named) and named[-1] in _MESSAGE_NAMES
-    return (MESSAGE,) if is_prose and sorted(_FACTS.findall(expected)) == sorted(_FACTS.findall(actual)) else ()
+        is_reshaped = _layout(expected) != _layout(actual)
+        if before == after:
+            return (SAME_VALUE,), True
+        ages = sorted((abs(before - times.expected), abs(after - times.actual)))
+        if ages[1] <= _NOW or _is_same_deadline(joined, before - times.expected, after - times.actual, times):
+            return (FRESH,), is_reshaped
+        return (), is_reshaped or (ages[0] <= _NOW and ages[1] > 10 * _NOW)  # "now" where a stored time was
+    if not (isinstance(expected, str) and isinstance(actual, str)):
+        return (), False
+    is_reshaped = before is not None or after is not None if old is None or new is None else False
+    return ((FRESH,) if _PER_REQUEST.search(joined) else ()), is_reshaped or is_other_shape(expected, actual)
 
 
-def _instant(value: Any) -> float | None:
-    if type(value) in (int, Decimal):  # seconds, milliseconds, microseconds or nanoseconds, from 2001 to 2286
-        scale = next((scale for scale in (1, 10**3, 10**6, 10**9) if 10**9 * scale <= value < 10**10 * scale), None)
-        return float(value / scale) if scale else None
+def is_other_shape(expected: str, actual: str) -> bool:
+    return not (expected and actual) or any(
+        sure.fullmatch(one) and not like.fullmatch(other)
+        for one, other in ((expected, actual), (actual, expected))
+        for sure, like in _SHAPES
+    )
+
+
+def as_number(value: Any) -> Decimal | None:
+    """Of a JSON number, or of a text that is one. With leading zeros it is a code."""
+    if type(value) is int or (type(value) is Decimal and abs(value.adjusted()) < 1000):
+        return Decimal(value)
+    return Decimal(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else None
+
+
+def instant(value: Any) -> float | None:
+    if (number := as_number(value)) is not None:  # seconds, down to nanoseconds, from 2001 to 2286
+        scale = next((scale for scale in (1, 10**3, 10**6, 10**9) if 10**9 * scale <= number < 10**10 * scale), None)
+        return float(number / scale) if scale else None
     if not isinstance(value, str) or len(value) > 40:
         return None
     try:
         if _ISO.match(value):
-            moment = datetime.fromisoformat(value)
+            moment = datetime.fromisoformat(value.removesuffix(" UTC"))
         elif _HTTP_DATE.match(value):
             moment = parsedate_to_datetime(value)
         else:
@@ -63,6 +102,17 @@ def _instant(value: Any) -> float | None:
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def _is_same_deadline(name: str, before: float, after: float, times: Times) -> bool:
+    """Whether both lie equally far from their replies. Between replies of one moment, so does any stored time."""
+    is_telling = _DEADLINE.search(name) or abs(times.actual - times.expected) > _NOW
+    return bool(is_telling) and abs(before - after) <= _ROUNDING
+
+
+@lru_cache(maxsize=4096)
+def _joined(name: str) -> str:
+    return "".join(words(name))
 
 
 def _layout(value: Any) -> str:

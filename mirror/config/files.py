@@ -3,17 +3,15 @@
 import codecs
 from pathlib import Path
 
-_MAX_SIZE = 4 * 1024 * 1024
 
-
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, mebibytes: int = 4) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_SIZE + 1)
+            data = file.read((mebibytes << 20) + 1)
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > _MAX_SIZE:
-        raise ValueError(f"{path} is over 4 MiB; is it the right file?")
+    if len(data) > mebibytes << 20:
+        raise ValueError(f"{path} is over {mebibytes} MiB; is it the right file?")
     return data
 
 
@@ -23,8 +21,8 @@ def to_text(data: bytes) -> str:
     return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path) -> str:
-    data = read_bytes(path)
+def read_text(path: Path, mebibytes: int = 4) -> str:
+    data = read_bytes(path, mebibytes)
     try:
         return to_text(data)
     except UnicodeDecodeError as error:

@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from mirror.config import values
+from mirror.compare.rules import Rule as CompareRule
+from mirror.config import openapi, values
+from mirror.config.accepted import DEFAULT_FILE
 from mirror.config.headers import Header, parse_headers
 from mirror.config.serving import ProxySettings, UpstreamSettings
 from mirror.config.values import setting
 from redact import Policy, Rule
 from redact.places import Place
 from redact.routes import Route
+
+T = TypeVar("T")
 
 _routes = values.list_of(Route.parse)
 _places = values.list_of(Place.parse)
@@ -25,16 +30,19 @@ def _selectors(key: str) -> Callable[[object], tuple[str, ...]]:
     return values.list_of(checked, split=key != "patterns")
 
 
-def _rules(tables: object) -> tuple[Rule, ...]:
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise ValueError("write each rule as a [[redact.rules]] table")
-    rules = []
-    for number, table in enumerate(tables, 1):
-        try:
-            rules.append(Rule.from_table(table))
-        except ValueError as error:
-            raise ValueError(f"rule {number}: {error}") from None
-    return tuple(rules)
+def _rules(section: str, parse: Callable[[dict[str, object]], T]) -> Callable[[object], tuple[T, ...]]:
+    def parse_all(tables: object) -> tuple[T, ...]:
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise ValueError(f"write each rule as a [[{section}.rules]] table")
+        rules = []
+        for number, table in enumerate(tables, 1):
+            try:
+                rules.append(parse(table))
+            except ValueError as error:
+                raise ValueError(f"rule {number}: {error}") from None
+        return tuple(rules)
+
+    return parse_all
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +64,7 @@ class CandidateSettings(TargetSettings):
     logout_is_write: bool = setting(values.switch, True)
     rate: float = setting(values.number, 0)
     concurrency: int = setting(values.positive, 64)
+    second_asks: int = setting(values.whole, 12)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +84,7 @@ class RedactSettings:
     places: tuple[str, ...] = setting(_selectors("places"), [])
     patterns: tuple[str, ...] = setting(_selectors("patterns"), [])
     keep: tuple[str, ...] = setting(_selectors("places"), [])
-    rules: tuple[Rule, ...] = setting(_rules, [])
+    rules: tuple[Rule, ...] = setting(_rules("redact", Rule.from_table), [])
     allow_list: bool = setting(values.switch, False)
     readable_html: bool = setting(values.switch, False)
 
@@ -95,6 +104,22 @@ class RedactSettings:
 class CompareSettings:
     ignore: tuple[Place, ...] = setting(_places, [])
     decisions: tuple[Place, ...] = setting(_places, [])
+    rules: tuple[CompareRule, ...] = setting(_rules("compare", CompareRule.from_table), [])
+    routes: tuple[Route, ...] = setting(_routes, [])
+    openapi: tuple[Route, ...] | None = setting(openapi.read_routes)
+    accepted: Path = setting(values.path, DEFAULT_FILE)
+    min_compared: int = setting(values.positive, 1)
+    max_changed: float = setting(values.share, 0)
+    max_failed: float = setting(values.share, 0)
+    max_lost: float = setting(values.share, 0.5)
+    fail_on_reworded: bool = setting(values.switch, False)
+
+
+@dataclass(frozen=True, slots=True)
+class SummarySettings:
+    url: str | None = setting(values.endpoint)
+    model: str = setting(values.text, "")
+    timeout: float = setting(values.duration, "60s")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,4 +146,5 @@ class Settings:
     redact: RedactSettings
     compare: CompareSettings
     replay: ReplaySettings
+    summary: SummarySettings
     log: LogSettings

@@ -183,3 +183,13 @@ def upstream(value: object) -> Address | None:
     if url.path not in ("", "/") or url.query or url.fragment:
         raise ValueError("take the path out of the URL: each request keeps its own")
     return Address(name, port or (443 if url.scheme == "https" else 80), tls=url.scheme == "https")
+
+
+def endpoint(value: object) -> str:
+    """A URL that may have a path."""
+    url = urlsplit(text(value).strip())
+    if url.scheme not in ("http", "https") or upstream(f"{url.scheme}://{url.netloc.rpartition('@')[2]}") is None:
+        raise ValueError("it is not a URL; write it like 'http://127.0.0.1:11434/v1'")
+    if url.username is not None:
+        raise ValueError("take the credentials out of the URL, and set MIRROR_SUMMARY_KEY")
+    return url.geturl()

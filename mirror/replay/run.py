@@ -2,26 +2,33 @@
 
 import asyncio
 import contextlib
+import math
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
+import msgspec
 import uvloop
 
 from mirror import crash
+from mirror.capture.answers import Answers
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.reader import Capture
-from mirror.capture.record import Record, format_time, unique_name
+from mirror.capture.record import Record, format_time, parse_time, unique_name
 from mirror.capture.requests import restore
-from mirror.capture.sealing import Answers, Sealer
+from mirror.capture.sealing import Redacted, Sealer
 from mirror.capture.writer import SegmentWriter
+from mirror.config import accepted
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
 from mirror.replay.alarm import OutOfTime, alarm
 from mirror.replay.backlog import Backlog
 from mirror.report.fold import Fold
 from mirror.report.model import Report
+from mirror.shadow.repeats import RecentWrites, Repeats
+from mirror.shadow.second_asks import SecondAsks
 from mirror.shadow.selection import RateCap, is_stream, select
 from mirror.shadow.sender import Sender
 from redact import Body, Redactor, Request
@@ -29,6 +36,16 @@ from redact import Body, Redactor, Request
 _LOADING_SHARE = 1 / 3  # of the budget
 _PATIENCE = 1.0  # seconds, beyond ten times the recorded duration, after which a request in flight looks hung
 _REPORT_RESERVE = 0.1  # seconds of the budget
+
+
+@dataclass(slots=True, repr=False)
+class _Sent:
+    record: Record
+    request: Request
+    is_write: bool
+    took: float
+    overdue: float
+    earlier: Record | None
 
 
 class Replay:
@@ -39,21 +56,26 @@ class Replay:
         self._manifest = Manifest(
             run=unique_name(), command="replay", candidate=label, started=format_time(time.time())
         )
-        self._sealer = Sealer(redactor, self._manifest.run)
-        self._fold = Fold(settings.compare)
+        self._sealer = Sealer(redactor, self._manifest.run, settings)
+        self._fold = Fold(settings, accepted.read(settings.compare.accepted))
+        self._sender: Sender
+        self._rate = RateCap(settings.candidate.rate, time.monotonic())
+        self._writes = RecentWrites()
+        self._repeats = Repeats[Record](self._writes)
+        self._second_asks = SecondAsks(settings, self._rate)
         folder, capture = settings.replay.dir, settings.capture
         self._writer = SegmentWriter(folder, "replay", capture.segment_size, capture.segment_age) if folder else None
         self._left = 0  # records that are neither compared nor counted yet
-        self._deadline = 0.0
+        self._end = 0.0
         self._interrupted = self._out_of_time = False
 
     def run(self, capture: Capture, started: float) -> Report:
         """`started` is when the budget began, by `time.monotonic`."""
         budget = self._settings.replay.budget
-        self._deadline = deadline = started + budget - _REPORT_RESERVE
+        self._end = started + budget
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(self, "_interrupted", True))
-        loading_ends = min(time.monotonic() + budget * _LOADING_SHARE, deadline)
+        loading_ends = min(time.monotonic() + budget * _LOADING_SHARE, self._deadline)
         with contextlib.closing(Backlog(capture, loading_ends, lambda: self._interrupted)) as backlog:
             self._left = len(backlog)
             stopped = uvloop.run(self._send_in_time(backlog))
@@ -65,11 +87,16 @@ class Replay:
         self._skip(Reason.UNREADABLE, capture.unreadable)
         self._fold.add_manifest(manifest)
         self._save()
-        return self._fold.report()
+        with contextlib.closing(self._fold):
+            return self._fold.report()
+
+    @property
+    def _deadline(self) -> float:
+        return self._end - _REPORT_RESERVE - self._fold.seconds_to_report
 
     async def _send_in_time(self, backlog: Backlog) -> str:
         crash.guard_loop(self._internal_error)
-        sender = Sender(self._settings, self._settings.replay.concurrency)
+        self._sender = sender = Sender(self._settings, self._settings.replay.concurrency)
         sending = asyncio.create_task(self._send(backlog, sender))
         while not (sending.done() or self._interrupted) and (left := self._deadline - time.monotonic()) > 0:
             await asyncio.wait([sending], timeout=min(left, 0.05))
@@ -80,12 +107,14 @@ class Replay:
         return stopped
 
     async def _send(self, backlog: Backlog, sender: Sender) -> str:
-        rate, sent, stopped = RateCap(self._settings.candidate.rate, time.monotonic()), 0, "exhausted"
+        sent, stopped = 0, "exhausted"
         for record in backlog:
             await asyncio.sleep(0)  # a long stretch of skipped records must not outlast the budget
             try:
                 request = restore(record.request)
                 reason, is_write = select(request, self._settings.candidate)
+                if is_write:
+                    self._writes.note(request, parse_time(record.time))
                 if reason := reason or self._reason_to_skip(record, request):
                     self._skip(reason)
                     continue
@@ -93,11 +122,14 @@ class Replay:
                     stopped = "limit"
                     break
                 await sender.turn(is_write)
-                while wait := rate.take(time.monotonic()):  # noqa: ASYNC110
+                while wait := self._rate.take(time.monotonic()):  # noqa: ASYNC110
                     await asyncio.sleep(wait)
                 took = max((record.response and record.response.duration_ms) or 0, 0) / 1000
                 overdue = time.monotonic() + _PATIENCE + 10 * took
-                sender.send(request, is_write, took, partial(self._answered, record, overdue))
+                job = _Sent(
+                    record, request, is_write, took, overdue, None if is_write else self._earlier(record, request)
+                )
+                sender.send(request, is_write, took, math.inf, partial(self._answered, job))
                 sent += 1
             except ValueError:
                 self._skip(Reason.UNREADABLE)
@@ -115,21 +147,53 @@ class Replay:
             return Reason.NO_REPLY
         return None
 
-    def _answered(self, record: Record, overdue: float, asking: asyncio.Task[Answers]) -> None:
+    def _earlier(self, record: Record, request: Request) -> Record | None:
+        if self._settings.baseline.url or record.response is None:
+            return None
+        size = sum(
+            len(part.body.text or part.body.base64 or "") for part in (record.request, record.response) if part.body
+        )
+        # What a live comparison stored beside the reply is not needed, and may be large.
+        return self._repeats.swap(
+            request, parse_time(record.time), size, msgspec.structs.replace(record, comparison=None)
+        )
+
+    def _answered(self, job: _Sent, asking: asyncio.Task[Answers]) -> None:
         if asking.cancelled():
-            if time.monotonic() > overdue and not self._out_of_time:
+            if time.monotonic() > job.overdue and not self._out_of_time:
                 self._skip(Reason.UNANSWERED)
             return
-        try:
+        with self._boundary(lambda: self._skip(Reason.INTERNAL_ERROR)):
+            answers = asking.result()
+            answers.earlier = job.earlier
             with alarm(self._deadline):
-                sealed = self._sealer.replayed(record, asking.result())
+                sealed = self._sealer.replayed(job.record, answers)
+            pause = None if job.is_write else self._second_asks.pause(sealed.record)
+            if pause is None:
+                self._record(sealed)
+                return
+            has_time = time.monotonic() + pause + _PATIENCE < self._deadline
+            on_end = partial(self._answered_again, job, answers, sealed)
+            self._sender.send_again(job.request, job.took, pause if has_time else 0, len(sealed.line), on_end)
+
+    def _answered_again(self, job: _Sent, answers: Answers, sealed: Redacted, again: Answers | None) -> None:
+        if again:
+            answers.again = again
+            with self._boundary(lambda: None), alarm(self._deadline):
+                sealed = self._sealer.replayed(job.record, answers)
+        self._record(sealed)
+
+    @contextlib.contextmanager
+    def _boundary(self, on_error: Callable[[], None]) -> Iterator[None]:
+        try:
+            yield
         except OutOfTime:
             self._out_of_time = True
-            return
         except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
             self._internal_error("internal_error", **crash.describe(error))
-            self._skip(Reason.INTERNAL_ERROR)
-            return
+            on_error()
+
+    def _record(self, sealed: Redacted) -> None:
         self._left -= 1
         self._fold.add(sealed.record)
         if self._writer and (failure := self._writer.write([sealed])[1]):

@@ -1,83 +1,133 @@
-"""Groups differences into findings. Every cap keeps the smallest keys, so the order of records does not matter."""
+"""Groups differences into findings, and noise by its place."""
 
-import hashlib
-from typing import TypeVar
+from bisect import insort
+from collections import Counter
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from mirror.capture.record import Difference, Record, encode
-from mirror.report.model import Example, Finding
+import msgspec
 
-T = TypeVar("T")
+from mirror.report import curl
+from mirror.report.cohorts import MAX_EXAMPLES, Cohort
+from mirror.report.judgement import Cause, identity
+from mirror.report.model import REWORDINGS, Acceptance, Example, Finding, Noise
+from mirror.report.smallest import Smallest
 
 MAX_FINDINGS = 1000
-_MAX_ROUTES = 20
-_MAX_EXAMPLES = 3
+_MAX_GROUPS = 4000  # among which the listed ones are chosen
+_MAX_ROUTES = 1000  # of a finding
+_MAX_NOISE = 1000  # places
+_MAX_NOISE_ROUTES = 20
 
 # The worst comes first.
 ACTIONS = {
     "status": "investigate now",
-    "error": "check that the candidate is up, and look at its log",
+    "error": "check that the candidate is up, then profile the changed path",
     "timeout": "profile the changed path",
     "decision": "check that this many outcomes should flip",
     "removed": "review this request: clients may rely on what is gone",
     "type": "review this request: clients may rely on the type",
     "value": "review this request",
+    "unstable": "make it deterministic: only the candidate varies between identical requests",
     "format": "fix the serializer",
+    "order": "review this request: clients may rely on the order",
     "added": "review this request",
     "wording": "check that no client matches on the text",
+    "markup": "look at one page: its text, links and form fields are the same",
 }
+_RANKS = {kind: rank for rank, kind in enumerate(ACTIONS)}
+_decode_values = msgspec.json.Decoder(tuple[Any, Any, str], float_hook=Decimal).decode
 
 
-def keep_smallest(items: dict[str, T], limit: int) -> bool:
-    """Drop the largest key if there is one too many, and say so."""
-    if len(items) > limit:
-        del items[max(items)]
-        return True
-    return False
+class _Shown(NamedTuple):
+    is_accepted: bool
+    size: int
+    target: str
+    method: str
+    id: str
+    values: bytes
+    sent: curl.Sent
 
 
+@dataclass(slots=True)
 class _Group:
-    def __init__(self, difference: Difference) -> None:
-        self.first = difference
-        self.count = 0
-        self.routes: dict[str, None] = {}
-        self.examples: dict[str, Example] = {}
+    count: int = 0
+    accepted: int = 0
+    routes: Smallest[str, Counter[bool]] = field(default_factory=lambda: Smallest(_MAX_ROUTES, Counter))
+    reasons: set[str] = field(default_factory=set)
+    shown: list[_Shown] = field(default_factory=list)
 
 
 class Findings:
-    def __init__(self) -> None:
-        self._groups: dict[str, _Group] = {}
-        self.capped = False
+    def __init__(self, marker: str) -> None:
+        self._marker = marker
+        self._groups = Smallest[Cause, _Group](_MAX_GROUPS, _Group, lambda cause: (_rank(cause), identity(cause)))
 
-    def add(self, record: Record, differences: list[Difference]) -> None:
-        for identity, difference in {_identity(each): each for each in reversed(differences)}.items():
-            group = self._groups.setdefault(identity, _Group(difference))
-            group.count += 1
-            group.routes[record.route] = None
-            example = Example(
-                record.id, record.request.method, record.request.target, difference.expected, difference.actual
+    @property
+    def is_capped(self) -> bool:
+        return len(self._groups.kept()) > MAX_FINDINGS
+
+    def add(self, cause: Cause, route: str, cohort: Cohort, at: int, reason: str | None) -> None:
+        """`at` is the mark that shows it. `reason` is the user's, if it is accepted on this route."""
+        group, is_accepted = self._groups.at(cause), reason is not None
+        group.count += cohort.count
+        group.routes.at(route)[is_accepted] += cohort.count
+        if reason is not None:
+            group.accepted += cohort.count
+            group.reasons.add(reason)
+        for each in cohort.samples:
+            insort(
+                group.shown,
+                _Shown(is_accepted, each.size, each.target, each.method, each.id, each.values[at], each.sent),
             )
-            group.examples[f"{example.target}\0{encode(example)!r}"] = example
-            keep_smallest(group.routes, _MAX_ROUTES)
-            keep_smallest(group.examples, _MAX_EXAMPLES)
-            self.capped |= keep_smallest(self._groups, MAX_FINDINGS)
+        del group.shown[MAX_EXAMPLES:]
 
     def ranked(self) -> list[Finding]:
-        findings = [
-            Finding(
-                identity,
-                group.first.kind,
-                group.first.place,
-                group.first.transition,
-                sorted(group.routes),
-                group.count,
-                ACTIONS.get(group.first.kind, ACTIONS["value"]),
-                [group.examples[key] for key in sorted(group.examples)],
-            )
-            for identity, group in self._groups.items()
-        ]
-        rank = {kind: at for at, kind in enumerate(ACTIONS)}
-        return sorted(findings, key=lambda each: (rank.get(each.kind, rank["value"]), -each.count, each.place, each.id))
+        groups = self._groups.kept()
+
+        def rank(cause: Cause) -> tuple[bool, bool, int, int, Cause]:
+            group = groups[cause]
+            return group.accepted == group.count, cause.kind in REWORDINGS, _rank(cause), -group.count, cause
+
+        return [self._finding(cause, groups[cause]) for cause in sorted(groups, key=rank)[:MAX_FINDINGS]]
+
+    def _finding(self, cause: Cause, group: _Group) -> Finding:
+        counts = group.routes.kept()
+        routes = sorted(counts, key=lambda route: (not counts[route][False], -counts[route].total(), route))
+        reason = "; ".join(sorted(group.reasons - {""}))
+        accepted = Acceptance(group.accepted, [route for route in routes if not counts[route][False]], reason)
+        action = ACTIONS.get(cause.kind, ACTIONS["value"])
+        examples = [self._example(each) for each in group.shown]
+        return Finding(
+            identity(cause), *cause, routes, group.count, action, examples, accepted if group.accepted else None
+        )
+
+    def _example(self, shown: _Shown) -> Example:
+        expected, actual, at = _decode_values(shown.values)
+        command = curl.command(shown.method, shown.target, shown.sent, self._marker)
+        return Example(shown.id, shown.method, shown.target, expected, actual, command, at)
 
 
-def _identity(difference: Difference) -> str:
-    return "f_" + hashlib.sha256(encode([difference.kind, difference.place, difference.transition])).hexdigest()[:12]
+def _rank(cause: Cause) -> int:
+    return _RANKS.get(cause.kind, _RANKS["value"])
+
+
+@dataclass(slots=True)
+class _Noisy:
+    count: int = 0
+    routes: Smallest[str, None] = field(default_factory=lambda: Smallest(_MAX_NOISE_ROUTES, lambda: None))
+
+
+class NoisyPlaces:
+    def __init__(self) -> None:
+        self._places = Smallest[tuple[str, str], _Noisy](_MAX_NOISE, _Noisy)
+
+    def add(self, place: str, why: str, route: str, count: int) -> None:
+        noisy = self._places.at((place, why))
+        noisy.count += count
+        noisy.routes.at(route)
+
+    def listed(self) -> list[Noise]:
+        places = self._places.kept()
+        return [Noise(*key, sorted(places[key].routes.kept()), places[key].count) for key in sorted(places)]

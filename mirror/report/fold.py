@@ -1,63 +1,62 @@
 """Folds records and manifests into a report. The same ones give the same report, in any order."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from mirror.capture.manifest import Manifest
 from mirror.capture.record import FORMAT, Record
-from mirror.config.settings import CompareSettings
-from mirror.reasons import CHOSEN, Reason
-from mirror.report.findings import MAX_FINDINGS, Findings, keep_smallest
-from mirror.report.judgement import judge
-from mirror.report.model import Counts, Replay, Report, Verdict
+from mirror.capture.route import DeclaredRoutes
+from mirror.config.accepted import Accepted
+from mirror.config.settings import Settings
+from mirror.reasons import Reason
+from mirror.report import noise, verdict
+from mirror.report.acceptances import Acceptances
+from mirror.report.cohorts import Cohort, Cohorts, Traits
+from mirror.report.evidence import Evidence
+from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces
+from mirror.report.judgement import Judgement, identity, judge
+from mirror.report.marks import Marker
+from mirror.report.model import Replay, Report, Timing
+from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
+from mirror.report.routes import Merged
+from mirror.report.totals import Totals
 
-_MAX_NOISE = 200  # places
+_SECONDS_PER_PART = 60e-6  # that `report` takes for a cohort or a mark, with room for a slow machine
 
 
 class Fold:
-    def __init__(self, settings: CompareSettings) -> None:
+    def __init__(self, settings: Settings, accepted: Sequence[Accepted] = ()) -> None:
         self._settings = settings
-        self._counts = Counter[str]()
-        self._reasons = {"skipped": Counter[str](), "dropped": Counter[str]()}
-        self._flipped = self._doubtful = 0
+        self._accepted = accepted
+        self._declared = DeclaredRoutes(settings.compare)
+        self._marker = Marker(settings.compare)
+        self._cohorts = Cohorts()
+        self._traffic = Traffic()
+        self._unrecorded = Counter[tuple[str, str]]()
         self._omitted = Counter[str]()
-        self._findings = Findings()
-        self._noise = Counter[str]()
         self._manifests: list[Manifest] = []
 
     def add(self, record: Record) -> None:
-        for message in (record.request, record.response):
+        request, comparison = record.request, record.comparison
+        for message in (request, record.response):
             if message and message.body and message.body.omitted:
                 self._omitted[message.body.omitted] += 1
-        comparison = record.comparison
+        declared = self._declared.find(request.method, request.target)
+        route = declared or record.route
+        self._traffic.add(route)
         if comparison is None or comparison.outcome == "skipped":
-            self.count("skipped", (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE)
+            reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
+            self._cohorts.add(Traits(route, bool(declared), "skipped", reason), record, {})
             return
-        judgement = judge(record, comparison, self._settings)
-        kinds = {each.kind for each in judgement.differences}
-        self._findings.add(record, judgement.differences)
-        for place in judgement.noise:
-            self._noise[place] += 1
-            keep_smallest(self._noise, _MAX_NOISE)
-        if comparison.outcome == "failed":
-            self._counts["failed"] += 1
-        elif kinds - {"wording"}:
-            self._counts["changed"] += 1
-            self._doubtful += comparison.against == "recorded" and _is_altered(record)
-            self._flipped += "decision" in kinds
-        elif "status" in judgement.noise:  # beside another status, nothing else was compared
-            self.count("skipped", Reason.EXCLUDED)
-        elif comparison.reason:  # what was compared is alike, but not all of it was
-            self.count("skipped", comparison.reason)
-        else:
-            self._counts["reworded" if kinds else "matched"] += 1
+        marks = self._marker.marks(record, comparison)
+        is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
+        how = comparison.outcome, comparison.reason or "", is_altered
+        pairs = tuple(sorted(comparison.varied.items()))
+        self._cohorts.add(Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs), record, marks)
 
     def count(self, outcome: str, reason: str, count: int = 1) -> None:
         """Exchanges that have no record."""
-        name = {"equal": "matched", "skipped": "skipped"}.get(outcome, "dropped")
-        self._counts[name] += count
-        if count and name in self._reasons:
-            self._reasons[name][str(reason)] += count
+        self._unrecorded[{"equal": "matched", "skipped": "skipped"}.get(outcome, "dropped"), reason] += count
 
     def add_manifest(self, manifest: Manifest) -> None:
         self._manifests.append(manifest)
@@ -66,64 +65,83 @@ class Fold:
                 for reason, count in reasons.items():
                     self.count(outcome, reason, count)
 
+    @property
+    def seconds_to_report(self) -> float:
+        return self._cohorts.work * _SECONDS_PER_PART
+
     def report(self) -> Report:
-        counts = Counts(seen=self._counts.total(), **self._counts)
-        lost = sum(n for reasons in self._reasons.values() for reason, n in reasons.items() if reason not in CHOSEN)
-        verdict, why = _verdict(counts, lost, self._reasons["skipped"][Reason.UNANSWERED])
-        stops = sorted(each.stopped or "interrupted" for each in self._manifests if each.command == "replay")
+        """In three passes: routes, then the evidence of noise on each, then what is left of each exchange."""
+        table = RouteTable(self._cohorts, self._traffic)
+        evidence = Evidence()
+        for cohort in self._cohorts:
+            evidence.add(table.route_of(cohort.traits).text, cohort.traits, cohort.count)
+        learned = noise.learn(evidence)
+        del evidence
+        draft = _Draft(self._settings, self._accepted, table)
+        for cohort in self._cohorts:
+            route = table.route_of(cohort.traits)
+            draft.add(route, cohort, judge(route.text, cohort.traits, learned))
+        for (outcome, reason), count in self._unrecorded.items():
+            draft.totals.add(outcome, reason, count)
+        return draft.finish(self._manifests, self._omitted, self._marker.unused())
+
+    def close(self) -> None:
+        self._cohorts.close()
+
+
+class _Draft:
+    def __init__(self, settings: Settings, accepted: Sequence[Accepted], table: RouteTable) -> None:
+        self.totals = Totals()
+        self._settings = settings.compare
+        self._table = table
+        self._acceptances = Acceptances(accepted)
+        self._findings = Findings(settings.proxy.marker_header if settings.candidate.marker else "")
+        self._noise = NoisyPlaces()
+
+    def add(self, route: Merged, cohort: Cohort, judgement: Judgement) -> None:
+        totals, count = self.totals, cohort.count
+        totals.add(judgement.outcome, judgement.reason, count)
+        self._table.add(route.text, judgement.outcome, cohort)
+        for place, why in judgement.noise:
+            self._noise.add(place, why, route.text, count)
+        open_kinds = set()
+        for cause, at in judgement.causes.items():
+            reason = self._acceptances.reason(identity(cause), cohort.traits.route, route)
+            self._findings.add(cause, route.text, cohort, at, reason)
+            if reason is None:
+                open_kinds.add(cause.kind)
+        totals.flipped += count * any(cause.kind == "decision" for cause in judgement.causes)
+        if open_kinds:
+            totals.open.update({judgement.outcome: count, "flipped": count * ("decision" in open_kinds)})
+            totals.doubtful += count * (cohort.traits.is_altered and judgement.outcome == "changed")
+
+    def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str]) -> Report:
+        totals, routes = self.totals, self._table.rows()
+        decided, why = verdict.decide(totals.counts, totals.open, totals.lost, totals.unanswered, self._settings)
+        stops = sorted(each.stopped or "interrupted" for each in manifests if each.command == "replay")
+        notes = list(totals.notes(manifests))
+        if self._findings.is_capped:
+            notes.append(f"Only {MAX_FINDINGS} findings are listed; the counts cover all.")
+        if len(routes) > MAX_LISTED:
+            notes.append(f"Only {MAX_LISTED} routes are listed; compare.routes or --openapi can group them.")
         return Report(
             v=FORMAT,
-            verdict=verdict,
+            verdict=decided,
             why=why,
-            counts=counts,
-            subtotals={"decisions": self._flipped},
-            reasons={name: dict(sorted(reasons.items())) for name, reasons in self._reasons.items()},
-            lost=lost,
-            omitted=dict(sorted(self._omitted.items())),
+            counts=totals.counts,
+            subtotals=totals.subtotals,
+            reasons=totals.reasons,
+            lost=totals.lost,
+            omitted=dict(sorted(omitted.items())),
             findings=self._findings.ranked(),
-            noise=dict(sorted(self._noise.items())),
-            notes=list(self._notes()),
+            noise=self._noise.listed(),
+            unused=unused + self._acceptances.unused() if totals.counts.compared else [],
+            routes=routes[:MAX_LISTED],
+            notes=notes,
             replay=Replay(min(stops, key=lambda stop: stop == "exhausted")) if stops else None,
-            timing={"runs": sorted(each.run for each in self._manifests)},
+            timing=Timing(sorted(each.run for each in manifests), self._table.latency()),
         )
-
-    def _notes(self) -> Iterator[str]:
-        skipped = self._reasons["skipped"]
-        if skipped[Reason.NOT_COMPARABLE]:
-            yield (
-                "Some recorded replies could not be compared in full: a body was omitted, a value became a constant, "
-                "or the key or policy is not the capture's. Pass --baseline, or the capture's --key-file and --config."
-            )
-        if self._doubtful:
-            yield (
-                f"{self._doubtful} of the changed exchanges had pseudonyms in their requests, which can change a reply "
-                "by themselves. --baseline tells the two apart."
-            )
-        if skipped[Reason.WRITE]:
-            yield "Writes were not sent. If the candidate has data of its own, --allow-writes ROUTE sends them."
-        if any(each.unread for each in self._manifests):
-            yield "The replay stopped before it had read the whole capture; the unread records are not counted."
-        if deleted := self._reasons["dropped"][Reason.DELETED]:
-            yield f"The disk cap deleted the oldest {deleted} records. The verdict covers only the rest."
-        if any(each.ended is None for each in self._manifests):
-            yield "A run is still going, or was killed: its last moments may be missing."
-        if self._findings.capped:
-            yield f"Only {MAX_FINDINGS} findings are listed; the counts cover all."
 
 
 def _is_altered(record: Record) -> bool:
     return any(each.place.startswith("request.") for each in record.redaction.places)
-
-
-def _verdict(counts: Counts, lost: int, unanswered: int) -> tuple[Verdict, str]:
-    compared = counts.matched + counts.reworded + counts.changed + counts.failed
-    if counts.changed or counts.failed:
-        parts = [f"{count} {name}" for count, name in ((counts.changed, "changed"), (counts.failed, "failed")) if count]
-        return "fail", f"{' and '.join(parts)} of {compared} compared"
-    if not compared:
-        return "inconclusive", "nothing was compared"
-    if unanswered:
-        return "inconclusive", f"{unanswered} requests were long overdue when the replay stopped"
-    if lost > compared:
-        return "inconclusive", f"most of the evidence was lost: {lost} lost, {compared} compared"
-    return "pass", f"no change in {compared} compared"

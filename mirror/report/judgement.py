@@ -1,64 +1,89 @@
-"""What a record's differences mean: noise, a rewording, or a change of some kind."""
+"""What an exchange's differences mean, once noise is known, and which count the exchange belongs to."""
 
-from collections.abc import Sequence
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
-from mirror.capture.record import Comparison, Difference, Record
-from mirror.compare import traits
-from mirror.config.settings import CompareSettings
-from mirror.reasons import Failure
-from redact.places import Place, Steps, parse_steps
-from redact.routes import segments
+from mirror.capture.naming import parsed
+from mirror.capture.record import encode
+from mirror.compare.difference import Aspect
+from mirror.reasons import Reason
+from mirror.report.cohorts import Traits
+from mirror.report.evidence import Site, can_be_noise, site_of
+from mirror.report.marks import Mark, Why
+from mirror.report.model import REWORDINGS
+from mirror.report.noise import RESHAPED, UNSTABLE
+from redact.places import ANY, format_steps
+
+_SIBLINGS = 4  # fields that come or go together, from which they are one finding
+
+
+class Cause(NamedTuple):
+    """What makes a finding."""
+
+    kind: str
+    place: str
+    transition: str = ""
 
 
 @dataclass(slots=True)
 class Judgement:
-    differences: list[Difference] = field(default_factory=list)  # each with the kind of its finding
-    noise: set[str] = field(default_factory=set)
-
-
-def judge(record: Record, comparison: Comparison, settings: CompareSettings) -> Judgement:
-    if comparison.outcome == "failed":
-        failure = "timeout" if comparison.reason in (Failure.TIMEOUT, Failure.CONNECT_TIMEOUT) else "error"
-        status = record.response.status if record.response else None
-        return Judgement([Difference(failure, "status", status, comparison.reason, transition=comparison.reason or "")])
-    judgement = Judgement()
-    for each in comparison.differences:
-        if _is_named(settings.ignore, record, each):
-            judgement.noise.add(each.place)
-        elif kind := _kind(each, _is_named(settings.decisions, record, each), comparison.varied):
-            judgement.differences.append(Difference(kind, each.place, each.expected, each.actual, [], each.transition))
-        else:
-            judgement.noise.add(each.place)
-    # Beside a real change, a new message is most likely its consequence.
-    judgement.differences = [each for each in judgement.differences if each.kind != "wording"] or judgement.differences
-    return judgement
-
-
-def _kind(difference: Difference, is_decision: bool, varied: list[str]) -> str | None:
-    if traits.SAME_VALUE in difference.traits:
-        return "format"
-    if is_decision:
-        return "decision"
-    # `body` stands for a whole body that could not be taken apart, where noise could hide any change.
-    if difference.kind == "value" and (traits.FRESH in difference.traits or difference.place in set(varied) - {"body"}):
-        return None
-    return "wording" if traits.MESSAGE in difference.traits else difference.kind
-
-
-def _is_named(places: Sequence[Place], record: Record, difference: Difference) -> bool:
-    return any(
-        place.side != "request"
-        and place.covers(_steps(difference.place))
-        and place.applies_to(record.request.method, segments(record.request.target))
-        for place in places
-    )
+    outcome: str  # the name of a count
+    reason: str = ""
+    causes: dict[Cause, int] = field(default_factory=dict)  # each with the position of a mark that shows it
+    noise: set[tuple[str, str]] = field(default_factory=set)  # place and why
 
 
 @lru_cache(maxsize=4096)
-def _steps(place: str) -> Steps:
-    try:
-        return parse_steps(place)
-    except ValueError:  # from a newer release: no rule covers it
-        return ("",)
+def identity(cause: Cause) -> str:
+    return "f_" + hashlib.sha256(encode(cause)).hexdigest()[:12]
+
+
+def judge(route: str, traits: Traits, learned: Mapping[tuple[str, Site], str]) -> Judgement:
+    if traits.outcome == "skipped":
+        return Judgement("skipped", traits.reason)
+    causes: dict[Cause, int] = {}
+    noise, reason = set(), traits.reason
+    for at, mark in enumerate(traits.marks):
+        meaning = mark.noise or (learned.get((route, site_of(mark)), "") if can_be_noise(mark) else "")
+        if meaning in ("", UNSTABLE, RESHAPED):
+            causes.setdefault(_cause(mark, meaning), at)
+            continue
+        noise.add((mark.place, meaning))
+        if mark.kind == "status":  # beside another status, nothing else was compared
+            reason = Reason.EXCLUDED
+        elif mark.is_whole and meaning in (Why.VARIES, Why.PRESUMED):  # the noise could hide any change
+            reason = Reason.NOISY_BODY
+    # Beside a real change, a new message or new markup is most likely its consequence.
+    if changes := {cause: at for cause, at in causes.items() if cause.kind not in REWORDINGS}:
+        outcome = "failed" if traits.outcome == "failed" else "changed"
+        return Judgement(outcome, "", _joined(changes, traits.marks), noise)
+    if reason:  # what was compared is alike, but not all of it was
+        return Judgement("skipped", reason, causes, noise)
+    return Judgement("reworded" if causes else "matched", "", causes, noise)
+
+
+def _cause(mark: Mark, meaning: str) -> Cause:
+    if mark.kind == "markup":
+        return Cause("markup", "html:*")
+    if meaning and mark.kind != "wording":
+        return Cause("unstable" if meaning == UNSTABLE else "format", mark.place)
+    return Cause(mark.kind, mark.place, mark.transition)
+
+
+def _joined(causes: dict[Cause, int], marks: tuple[Mark, ...]) -> dict[Cause, int]:
+    """Many fields of one object that came or went are one change. Their names are its transition, and so in its id."""
+    families: dict[tuple[str, str], list[Cause]] = defaultdict(list)
+    for cause, at in causes.items() if len(causes) >= _SIBLINGS else ():
+        steps = parsed(cause.place)
+        is_field = steps[0] in ("$", "xml", "csv") and len(steps) > 1 and steps[-1] not in (None, ANY)
+        if is_field and cause.kind in ("removed", "added") and marks[at].aspect == Aspect.PRESENCE:
+            families[cause.kind, format_steps((*steps[:-1], ANY))].append(cause)
+    for (kind, place), family in families.items():
+        if len(family) >= _SIBLINGS:
+            names = ", ".join(sorted(str(parsed(cause.place)[-1]) for cause in family))
+            causes[Cause(kind, place, names)] = min(causes.pop(cause) for cause in family)
+    return causes

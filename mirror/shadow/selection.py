@@ -51,3 +51,7 @@ class RateCap:
             return (1 - self._tokens) / self._rate
         self._tokens -= 1
         return 0
+
+    def owe(self) -> None:
+        """For a request that goes in any case. Later ones wait for it."""
+        self._tokens -= bool(self._rate)

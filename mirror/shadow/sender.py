@@ -1,12 +1,17 @@
 """Sends requests to the targets in the order given: reads side by side, each write alone."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+import time
+from collections.abc import Callable, Coroutine
 
-from mirror.capture.sealing import Answers
+from mirror.capture.answers import Answers
 from mirror.config.settings import Settings
 from mirror.shadow.target import Target
 from redact import Request
+
+_MAX_PAUSED = 32 * 1024 * 1024  # bytes of exchanges that wait for a second ask; past that, it does not pause
+_PAUSED_OVERHEAD = 30_000
 
 
 class Sender:
@@ -16,44 +21,113 @@ class Sender:
         wanted = [target for target in (settings.candidate, settings.baseline) if target.url]
         self._targets = [Target(target, settings.proxy.marker_header, settings.proxy.copy_limit) for target in wanted]
         self._concurrency = concurrency
+        self._slots = asyncio.Semaphore(concurrency)
         self._in_flight: set[asyncio.Task[Answers]] = set()
-        self._writing = False
+        self._paused: set[asyncio.Task[Answers]] = set()
+        self._paused_bytes = 0
+        self._asking: dict[
+            object, tuple[float, float]
+        ] = {}  # how long the primary took for each, and how late we sent it
+        self._writing = self._closed = False
         self._one_ended = asyncio.Event()
+        self._hurry = asyncio.Event()
 
     async def turn(self, is_write: bool) -> None:
-        while self._in_flight and (is_write or self._writing or len(self._in_flight) >= self._concurrency):
-            self._one_ended.clear()
-            await self._one_ended.wait()
+        if is_write:
+            self._hurry.set()  # a second ask must find the state that the first one did
+            try:
+                await self.idle()
+            finally:
+                self._hurry.clear()
+        while self._in_flight and (self._writing or len(self._in_flight) >= self._concurrency):
+            await self._next_end()
 
     def send(
-        self, request: Request, is_write: bool, took: float, on_end: Callable[[asyncio.Task[Answers]], None]
+        self,
+        request: Request,
+        is_write: bool,
+        took: float,
+        late: float,
+        on_end: Callable[[asyncio.Task[Answers]], None],
     ) -> None:
         """Calls `on_end` once, with a cancelled task if `close` came first. Raises ValueError as `render` does."""
         rendered = [target.render(request) for target in self._targets]
+        self._writing = is_write
+        self._start(self._in_flight, self._ask(request.method, rendered, is_write, took, late), on_end)
+
+    def send_again(
+        self, request: Request, took: float, pause: float, size: int, on_end: Callable[[Answers | None], None]
+    ) -> None:
+        """For a read, from its `on_end`. It takes its own turn. This `on_end` gets None if it was cut off."""
+        if self._closed:
+            on_end(None)
+            return
+        rendered = [target.render(request) for target in self._targets]
+        size += _PAUSED_OVERHEAD
+        self._paused_bytes += size
+        pause = pause if self._paused_bytes <= _MAX_PAUSED else 0
 
         async def ask() -> Answers:
-            asks = [
-                target.ask(request.method, data, is_write, took)
-                for target, data in zip(self._targets, rendered, strict=True)
-            ]
-            return Answers(*await asyncio.gather(*asks)) if len(asks) > 1 else Answers(await asks[0])
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._hurry.wait()
+            self._in_flight.add(task)
+            return await self._ask(request.method, rendered, False, took, 0)
 
         def ended(task: asyncio.Task[Answers]) -> None:
-            self._in_flight.discard(task)
-            self._one_ended.set()
-            on_end(task)
+            self._paused_bytes -= size
+            on_end(None if task.cancelled() or task.exception() else task.result())
 
-        self._writing = is_write
-        task = asyncio.create_task(ask())
-        self._in_flight.add(task)
-        task.add_done_callback(ended)
+        task = self._start(self._paused, ask(), ended)
 
     async def idle(self) -> None:
-        await self.turn(is_write=True)
+        while self._in_flight or self._paused:
+            await self._next_end()
 
     async def close(self) -> None:
-        for task in self._in_flight:
+        self._closed = True
+        for task in self._in_flight | self._paused:
             task.cancel()
         await self.idle()
         for target in self._targets:
             target.close()
+
+    async def _ask(self, method: str, rendered: list[bytes], is_write: bool, took: float, late: float) -> Answers:
+        async with self._slots:
+            queued, busy, token = self._queued(), time.thread_time(), object()
+            self._asking[token] = took, late
+            asks = [
+                target.ask(method, data, is_write, took) for target, data in zip(self._targets, rendered, strict=True)
+            ]
+            try:
+                answers = Answers(await asks[0]) if len(asks) == 1 else Answers(*await asyncio.gather(asks[0], asks[1]))
+            finally:
+                del self._asking[token]
+            answers.crowded = queued + time.thread_time() - busy
+            return answers
+
+    def _queued(self) -> float:
+        """How long a target as fast as the primary could keep an ask waiting, only because we send them in bunches."""
+        asking = self._asking.values()
+        return min(sum(took for took, _ in asking), max((late for _, late in asking), default=0))
+
+    def _start(
+        self,
+        tasks: set[asyncio.Task[Answers]],
+        asking: Coroutine[None, None, Answers],
+        on_end: Callable[[asyncio.Task[Answers]], None],
+    ) -> asyncio.Task[Answers]:
+        def ended(task: asyncio.Task[Answers]) -> None:
+            self._in_flight.discard(task)
+            self._paused.discard(task)
+            self._one_ended.set()
+            on_end(task)
+
+        task = asyncio.create_task(asking)
+        tasks.add(task)
+        task.add_done_callback(ended)
+        return task
+
+    async def _next_end(self) -> None:
+        self._one_ended.clear()
+        await self._one_ended.wait()

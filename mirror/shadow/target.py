@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from mirror.capture.sealing import Answer
+from mirror.capture.answers import HOP_BY_HOP, Answer
 from mirror.config.settings import TargetSettings
 from mirror.reasons import Failure, Reason
 from mirror.wire.call import Call
@@ -14,7 +14,6 @@ from mirror.wire.pool import Pool
 from redact import Body, Request, Response
 
 _FRAMING = frozenset({"content-length", "transfer-encoding"})
-_HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})
 _ENDLESS = 16  # copy limits; a reply is read and discarded this far, to tell a large one from one without end
 _STALL = 0.25  # seconds; a timer later than this shows that we were not running, and the target is not to blame
 _REREAD = 5.0  # seconds between readings of headers' files, whose tokens may be rotated
@@ -28,7 +27,7 @@ class Target:
         self._pool = settings.open_pool()
         self._copy_limit = copy_limit
         self._marker = [(marker_header, "1")] if settings.marker else []
-        self._replaced = _HOP_BY_HOP | {marker_header.lower(), *(header.name.lower() for header in settings.headers)}
+        self._replaced = HOP_BY_HOP | {marker_header.lower(), *(header.name.lower() for header in settings.headers)}
         self._own = self._read_headers()
 
     def render(self, request: Request) -> bytes:

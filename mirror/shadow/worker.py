@@ -11,14 +11,17 @@ from functools import partial
 from msgspec import msgpack
 
 from mirror import crash
+from mirror.capture.answers import Answer, Answers
 from mirror.capture.record import Record
 from mirror.capture.requests import restore
-from mirror.capture.sealing import Answer, Answers, Sealer
+from mirror.capture.sealing import Redacted, Sealer
 from mirror.config.settings import Settings
 from mirror.process.child import Parent
 from mirror.process.messages import Copy, Part
 from mirror.reasons import Reason
 from mirror.shadow.recorder import Recorder
+from mirror.shadow.repeats import RecentWrites, Repeats
+from mirror.shadow.second_asks import SecondAsks
 from mirror.shadow.selection import RateCap, any_matches, is_stream, select
 from mirror.shadow.sender import Sender
 from mirror.shadow.sessions import is_sampled
@@ -27,6 +30,7 @@ from redact import Body, Key, Redactor, Request, Response
 from redact.routes import segments
 
 _MAX_AGE = 20.0  # seconds; later than that, a difference says more about changing data than about the candidate
+_BUSY = 10.0  # seconds after a write, in which a second ask of its path does not pause
 _WAITING_OVERHEAD = 2000  # bytes of objects around a waiting exchange
 _decode = msgpack.Decoder(list[Copy]).decode
 
@@ -47,16 +51,20 @@ class _Job:
     size: int
     is_write: bool = False
     record: Record | None = None  # where the targets get its redacted request
+    earlier: Answer | Record | None = None
 
 
 class Worker:
     def __init__(self, given: WorkerSettings, parent: Parent) -> None:
         self._settings = settings = given.settings
         self._parent = parent
-        self._sealer = Sealer(Redactor(Key(given.secret), settings.redact.policy), given.run)
+        self._sealer = Sealer(Redactor(Key(given.secret), settings.redact.policy), given.run, settings)
         self._recorder = Recorder(settings.capture, parent)
         self._sender = Sender(settings, settings.candidate.concurrency)
         self._rate = RateCap(settings.candidate.rate, time.monotonic())
+        self._writes = RecentWrites()
+        self._repeats = Repeats[Answer | Record](self._writes)
+        self._second_asks = SecondAsks(settings, self._rate)
         self._waiting: asyncio.Queue[_Job] = asyncio.Queue()
         self._waiting_bytes = 0
         self._dispatcher = asyncio.create_task(self._dispatch())
@@ -96,6 +104,8 @@ class Worker:
     def _reason_to_skip(self, job: _Job) -> Reason | None:
         request, reply = job.request, job.primary.reply
         reason, job.is_write = select(request, self._settings.candidate)
+        if job.is_write:
+            self._writes.note(request, job.primary.time)
         if reason:
             return reason
         if not is_sampled(request, self._settings.candidate.sample):
@@ -137,10 +147,13 @@ class Worker:
             request = restore(job.record.request)
         if isinstance(request.body, Body):
             self._finish(job, Reason.BODY_OMITTED)
-        else:
-            self._sender.send(request, job.is_write, job.primary.duration, partial(self._answered, job))
+            return
+        if not job.is_write:
+            job.earlier = self._repeats.swap(job.request, job.primary.time, job.size, job.record or job.primary)
+        late = max(0, time.time() - job.primary.time)
+        self._sender.send(request, job.is_write, job.primary.duration, late, partial(self._answered, job, request))
 
-    def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:
+    def _answered(self, job: _Job, sent: Request, asking: asyncio.Task[Answers]) -> None:
         if asking.cancelled():
             self._finish(job, Reason.SHUTDOWN)
             return
@@ -149,19 +162,40 @@ class Worker:
             for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)):
                 if answer and answer.failure:
                     self._parent.warn(f"{name}_failed", reason=answer.failure)
-            self._finish(job, answers)
+            answers.earlier = job.earlier
+            sealed = self._seal(job, answers)
+            pause = None if job.is_write else self._second_asks.pause(sealed.record)
+            if pause is None:
+                self._record(job, sealed)
+                return
+            if self._writes.touched_path(job.request, job.primary.time - _BUSY):
+                pause = 0
+            on_end = partial(self._answered_again, job, answers, sealed)
+            self._sender.send_again(sent, job.primary.duration, pause, job.size + len(sealed.line), on_end)
 
-    def _finish(self, job: _Job, asked: Answers | Reason | None) -> None:
+    def _answered_again(self, job: _Job, answers: Answers, sealed: Redacted, again: Answers | None) -> None:
         with self._boundary(job.link):
-            if job.record and isinstance(asked, Answers):
-                sealed = self._sealer.replayed(job.record, asked)
-            else:
-                sealed = self._sealer.live(job.seq, job.request, job.primary, asked)
-            comparison = sealed.record.comparison
-            if comparison and comparison.outcome == "equal" and random.random() >= self._settings.capture.sample:
-                self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)
-            else:
-                self._recorder.write(job.link, sealed)
+            # On a shared database, a write in between would pass for the candidate's noise.
+            if again and (answers.baseline or not self._writes.touched_path(job.request, answers.candidate.started)):
+                answers.again = again
+                sealed = self._seal(job, answers)
+            self._record(job, sealed)
+
+    def _finish(self, job: _Job, reason: Reason | None) -> None:
+        with self._boundary(job.link):
+            self._record(job, self._seal(job, reason))
+
+    def _seal(self, job: _Job, asked: Answers | Reason | None) -> Redacted:
+        if job.record and isinstance(asked, Answers):
+            return self._sealer.replayed(job.record, asked)
+        return self._sealer.live(job.seq, job.request, job.primary, asked)
+
+    def _record(self, job: _Job, sealed: Redacted) -> None:
+        comparison = sealed.record.comparison
+        if comparison and comparison.outcome == "equal" and random.random() >= self._settings.capture.sample:
+            self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)
+        else:
+            self._recorder.write(job.link, sealed)
 
     @contextlib.contextmanager
     def _boundary(self, link: int) -> Iterator[None]:

@@ -19,8 +19,7 @@ _HEADER_WITHIN = 10  # rows
 
 
 def parse(text: str, accept_header: Callable[[list[str]], bool]) -> Tree:
-    separator = max(_CELLS, key=lambda each: _regularity(_rows(text[:_SAMPLE], each)))
-    rows = _rows(text, separator)
+    rows = _rows(text, separator_of(text))
     widths = [sum(bool(cell[0].strip()) for cell in row) for row in rows[:_HEADER_WITHIN]]
     header_at = next((at for at, width in enumerate(widths) if 2 * width > max(widths) and width > 1), 0)
     header = [codec.decode(raw).strip('\ufeff "') for raw, _, codec in rows[header_at]] if rows else []
@@ -32,6 +31,10 @@ def parse(text: str, accept_header: Callable[[list[str]], bool]) -> Tree:
         size = min(len(row), len(header))
         tree += [Members(PLAIN, header[:size], [ELSEWHERE] * size, list(row[:size])), *row[size:]]
     return tree
+
+
+def separator_of(text: str) -> str:
+    return max(_CELLS, key=lambda each: _regularity(_rows(text[:_SAMPLE], each)))
 
 
 def is_header(line: str) -> bool:

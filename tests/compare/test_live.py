@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import brotli
 import pytest
 
-from mirror.report import json, text
+from mirror.report.formats import json, text
 from tests.support.records import compared, fold, found, response
 
 JSON = ("Content-Type", "application/json")

@@ -111,14 +111,6 @@ def test_the_length_is_fixed_and_a_digest_of_the_raw_body_goes():
     assert result.request.headers[1:] == [("content-length", str(len(result.request.body.text))), ("X-A", "1")]
 
 
-def test_what_is_derived_from_a_reply_is_redacted_as_the_reply_was():
-    user = {"name": "Ann Lee", "email": "ann@mail.test", "id": 7, "n": int(VISA)}
-    result, _, answered = exchange({}, {"by": {"bob@mail.test": user}})
-    [redacted] = answered["by"].values()
-    assert result.derive(("$", "by", "bob@mail.test"), [user, None]) == (("$", "by", "*"), [redacted, None])
-    assert result.derive(("$", "by", "bob@mail.test", "name"), ["Ann Lee"])[1] == [redacted["name"]]
-
-
 def test_the_structlog_processor():
     sink = structlog.testing.CapturingLogger()
     processors = [

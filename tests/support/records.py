@@ -3,13 +3,14 @@
 import json
 import time
 
-from mirror.capture.sealing import Answer, Answers, Sealer
+from mirror.capture.answers import Answer, Answers
+from mirror.capture.sealing import Sealer
 from mirror.config.load import Given, load
 from mirror.report.fold import Fold
 from redact import Key, Redactor, Request, Response
 
 SECRET = b"k" * 32
-SEALER = Sealer(Redactor(Key(SECRET)), "run")
+SEALER = Sealer(Redactor(Key(SECRET)), "run", load(None, {}))
 
 
 def response(body=b"", *headers, status=200):
@@ -33,7 +34,7 @@ def compared(primary, candidate, baseline=None, target="/"):
 
 
 def fold(records, **compare):
-    result = Fold(load(None, {}, [Given(f"compare.{key}", value, "test") for key, value in compare.items()]).compare)
+    result = Fold(load(None, {}, [Given(f"compare.{key}", value, "test") for key, value in compare.items()]))
     for sealed in records:
         result.add(sealed.record)
     return result.report()

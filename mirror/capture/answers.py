@@ -1,0 +1,37 @@
+"""What asking gave, still raw."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mirror.capture.record import Record
+from redact import Response
+
+HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})  # targets do not get these
+
+
+@dataclass(slots=True, repr=False)
+class Answer:
+    """The primary's, or a target's."""
+
+    reply: Response | None
+    failure: str
+    time: float  # when the reply ended, in seconds since the epoch
+    duration: float
+    secrets: Iterable[str] = field(default=())  # that we sent, and that the reply may echo
+
+    @property
+    def started(self) -> float:
+        return self.time - self.duration
+
+    @property
+    def milliseconds(self) -> float:
+        return round(self.duration * 1000, 3)
+
+
+@dataclass(slots=True, repr=False)
+class Answers:
+    candidate: Answer
+    baseline: Answer | None = None
+    again: "Answers | None" = None  # a second ask
+    crowded: float = 0  # seconds of the candidate's time that may be our own doing
+    earlier: Answer | Record | None = None  # the primary's answer to the same request, a moment before

@@ -1,0 +1,219 @@
+"""Compares an exchange's answers and redacts them, which gives a record's comparison."""
+
+from typing import Any
+
+from mirror.capture import stating
+from mirror.capture.answers import HOP_BY_HOP, Answer, Answers
+from mirror.capture.record import (
+    BASELINE,
+    BASELINE_AGAIN,
+    CANDIDATE_AGAIN,
+    PRIMARY,
+    Against,
+    Comparison,
+    Difference,
+    Record,
+    parse_time,
+)
+from mirror.compare import traits
+from mirror.compare.difference import Aspect, RawDifference
+from mirror.compare.recorded import as_recorded, compare_omitted, compare_recorded
+from mirror.compare.replies import Reply, compare
+from mirror.compare.terms import Terms, names_in
+from mirror.config.settings import Settings
+from mirror.reasons import Failure, Reason
+from redact import Body, RedactedExchange, RedactedResponse, Redactor, Request
+from redact.pseudonyms import SCHEME
+from redact.routes import segments
+
+_EXPECTED, _CANDIDATE = "expected", "candidate"
+
+
+class Comparer:
+    def __init__(self, redactor: Redactor, settings: Settings) -> None:
+        self._redactor = redactor
+        self._rules = settings.compare.rules
+        self._named = names_in([*settings.compare.ignore, *settings.compare.decisions, *(r.place for r in self._rules)])
+        servers, targets = (
+            (settings.primary, settings.candidate, settings.baseline),
+            (settings.candidate, settings.baseline),
+        )
+        self._hosts = tuple(host for each in servers if each.url for host in (each.url.authority, each.host) if host)
+        own = ((header.name, "") for target in targets for header in target.headers)
+        self._own_headers = ((settings.proxy.marker_header, "1"), *own)
+
+    def fresh(
+        self, against: Against, request: Request, expected: Answer, asked: Answers, origin: str | None = None
+    ) -> tuple[RedactedExchange, Comparison]:
+        """With the primary's answer or the baseline's, both raw."""
+        answers = {name: each for name, each in _by_name(expected, asked).items() if each and each.reply}
+        terms = self._terms(request, origin)
+        raw = {name: Reply(each.reply, each.time, terms) for name, each in answers.items() if each.reply}
+        is_answered = _CANDIDATE in raw
+        found = compare(raw[_EXPECTED], raw[_CANDIDATE]) if is_answered else []
+        firsts = {PRIMARY: _EXPECTED, BASELINE: _EXPECTED, CANDIDATE_AGAIN: _CANDIDATE}
+        firsts[BASELINE_AGAIN] = BASELINE if against == "primary" else _EXPECTED
+        varied = {
+            name: variations
+            for name, first in firsts.items()
+            if is_answered and name in raw and first in raw and raw[name].data is not None
+            if (variations := stating.variations(compare(raw[first], raw[name]))) is not None
+        }
+        for name in (BASELINE, BASELINE_AGAIN):
+            if found and name in varied:
+                _mark_shared(found, raw[_EXPECTED], raw[name], raw[_CANDIDATE])
+        wanted = {_CANDIDATE} if found else set()
+        wanted.update(each for name, variations in varied.items() if variations for each in (name, firsts[name]))
+        others = sorted(wanted - {_EXPECTED})
+        exchange = self._redactor.exchange(
+            request,
+            expected.reply,
+            [raw[name].response for name in others],
+            secrets=[secret for each in answers.values() for secret in each.secrets],
+            request_is_redacted=against != "primary",
+        )
+        if not is_answered:
+            return exchange, _failed(against, asked.candidate)
+        assert exchange.response
+        redacted = dict(zip([_EXPECTED, *others], [exchange.response, *exchange.others], strict=True))
+        twins = {name: (raw[name], Reply.stored(redacted[name], raw[name].time, terms)) for name in redacted if wanted}
+        key = self._redactor.key
+        differences = stating.differences(found, twins[_EXPECTED], twins[_CANDIDATE], key) if found else []
+        bodies = (raw[name].response.body for name in (_EXPECTED, _CANDIDATE))
+        unread = next((body.omitted for body in bodies if isinstance(body, Body)), None)
+        comparison = _outcome(against, differences, unread, asked)
+        comparison.replies = {name: _timed(redacted[name], answers[name]) for name in others if name != PRIMARY}
+        if against == "baseline":
+            comparison.baseline_ms = expected.milliseconds
+            comparison.replies |= {BASELINE: _timed(exchange.response, expected)} if found else {}
+        for name, variations in varied.items():
+            first, second = (twins.get(each, (raw[each], raw[each])) for each in (firsts[name], name))
+            ticked = _ticked(answers[firsts[name]], answers[name])
+            comparison.varied[name] = stating.pair(variations, first, second, ticked, key)
+        return exchange, comparison
+
+    def recorded(self, record: Record, request: Request, asked: Answers) -> Comparison:
+        """With the record's own reply, which is redacted."""
+        assert record.response
+        candidate, key = asked.candidate, self._redactor.key
+        if candidate.reply is None:
+            return _failed("recorded", candidate)
+        again = asked.again and asked.again.candidate
+        exchange = self._redactor.exchange(
+            request,
+            candidate.reply,
+            [again.reply] if again and again.reply else [],
+            secrets=candidate.secrets,
+            request_is_redacted=True,
+        )
+        assert exchange.response
+        terms = self._terms(request, record.origin)
+        expected = Reply.stored(record.response, _recorded_answer(record).time, terms)
+        redacted = Reply.stored(exchange.response, candidate.time, terms)
+        actual = as_recorded(expected, Reply(candidate.reply, candidate.time, terms), redacted)
+        same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, key.id)
+        is_same = same_key and record.redaction.policy == self._redactor.policy_id
+        found, whole = compare_recorded(expected, actual, record.redaction.places, is_same)
+        by_digest, is_known = compare_omitted(record.response, exchange.response, same_key)
+        # A value dropped from the candidate's reply would pass for a recorded null.
+        whole &= not any(each.how == "drop" and each.place.startswith("response.") for each in exchange.replacements)
+        differences = stating.differences(found + by_digest, (expected, expected), (actual, actual), key)
+        comparison = _outcome("recorded", differences, None if whole and is_known else Reason.NOT_COMPARABLE, asked)
+        if differences:
+            comparison.replies[_CANDIDATE] = _timed(exchange.response, candidate)
+        if again and exchange.others:
+            self._add_pair(
+                comparison, CANDIDATE_AGAIN, (exchange.response, candidate), (exchange.others[0], again), terms
+            )
+            if (pair := comparison.varied.get(CANDIDATE_AGAIN)) and pair.places:
+                comparison.replies[CANDIDATE_AGAIN] = _timed(exchange.others[0], again)
+        earlier = asked.earlier
+        if isinstance(earlier, Record) and earlier.response and earlier.redaction.key == record.redaction.key:
+            first, second = (record.response, _recorded_answer(record)), (earlier.response, _recorded_answer(earlier))
+            self._add_pair(comparison, PRIMARY, first, second, terms)
+        return comparison
+
+    def _add_pair(
+        self,
+        comparison: Comparison,
+        name: str,
+        first: tuple[RedactedResponse, Answer],
+        second: tuple[RedactedResponse, Answer],
+        terms: Terms,
+    ) -> None:
+        one, other = (Reply.stored(reply, answer.time, terms) for reply, answer in (first, second))
+        by_digest, is_known = compare_omitted(first[0], second[0], same_key=True)
+        found = stating.variations(compare(one, other) + by_digest)
+        if found is not None and is_known:
+            ticked = _ticked(first[1], second[1])
+            comparison.varied[name] = stating.pair(found, (one, one), (other, other), ticked, self._redactor.key)
+
+    def _terms(self, request: Request, origin: str | None) -> Terms:
+        hosts, own = [*self._hosts, *([origin] if origin else [])], list(self._own_headers)
+        for name, value in request.headers:
+            if (name := name.lower()) == "host":
+                hosts.append(value)
+            elif name in HOP_BY_HOP:
+                own.append((name, value[:100]))
+        path = segments(request.target) if self._rules else []
+        rules = tuple(rule for rule in self._rules if rule.place.applies_to(request.method, path))
+        return Terms(rules, self._named, tuple(hosts), tuple(own))
+
+
+def _by_name(expected: Answer, asked: Answers) -> dict[str, Answer | None]:
+    return {
+        _EXPECTED: expected,
+        _CANDIDATE: asked.candidate,
+        PRIMARY: asked.earlier if isinstance(asked.earlier, Answer) else None,
+        BASELINE: None if asked.baseline is expected else asked.baseline,
+        BASELINE_AGAIN: asked.again.baseline if asked.again else None,
+        CANDIDATE_AGAIN: asked.again.candidate if asked.again else None,
+    }
+
+
+def _mark_shared(found: list[RawDifference], expected: Reply, baseline: Reply, candidate: Reply) -> None:
+    """Marks where the baseline departs as the candidate does: the data changed then, and not the code."""
+    alike = {(each.path, each.kind, each.slot) for each in compare(expected, baseline)}
+    if not any((each.path, each.kind, each.slot) in alike for each in found):
+        return
+    between = compare(baseline, candidate)
+    if any(each.kind == "status" or each.aspect == Aspect.UNLISTED for each in between):
+        return
+    apart = {(each.steps, each.scope, each.slot) for each in between}
+    for each in found:
+        is_apart = (each.steps, each.scope, each.slot) in apart or (each.steps, each.scope, "") in apart
+        if (each.path, each.kind, each.slot) in alike and not is_apart and traits.SHARED not in each.traits:
+            each.traits += (traits.SHARED,)
+
+
+def _recorded_answer(record: Record) -> Answer:
+    duration = ((record.response and record.response.duration_ms) or 0) / 1000
+    return Answer(None, "", parse_time(record.time) + duration, duration)
+
+
+def _ticked(one: Answer, other: Answer) -> bool:
+    return int(one.time) < int(other.started) or int(other.time) < int(one.started)
+
+
+def _outcome(against: Against, differences: list[Difference], unread: str | None, asked: Answers) -> Comparison:
+    outcome: Any = "differed" if differences else "skipped" if unread else "equal"
+    return Comparison(
+        against,
+        outcome,
+        {},
+        differences,
+        unread,
+        duration_ms=asked.candidate.milliseconds,
+        crowded_ms=round(asked.crowded * 1000, 1),
+    )
+
+
+def _failed(against: Against, candidate: Answer) -> Comparison:
+    if candidate.failure in (Failure.NO_DESCRIPTORS, Failure.STALLED):  # ours, not the candidate's
+        return Comparison(against, "skipped", {}, [], Reason.OVERLOAD)
+    return Comparison(against, "failed", {}, [], candidate.failure, duration_ms=candidate.milliseconds)
+
+
+def _timed(reply: RedactedResponse, answer: Answer) -> RedactedResponse:
+    reply.duration_ms = answer.milliseconds
+    return reply

@@ -1,0 +1,33 @@
+"""Holds the user's places against a record's differences."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from mirror.capture.record import Difference, Record
+from mirror.compare import selectors
+from redact.places import Place, Steps, parse_steps
+from redact.routes import segments
+
+
+def is_named(places: Iterable[Place], record: Record, difference: Difference) -> bool:
+    return any(applies(place, record) and place.covers(steps_of(difference)) for place in places)
+
+
+def applies(place: Place, record: Record) -> bool:
+    if place.side == "request":
+        return False
+    return place.route is None or place.applies_to(record.request.method, segments(record.request.target))
+
+
+def steps_of(difference: Difference) -> Steps:
+    if difference.place.startswith("html:"):
+        return selectors.steps(difference.at.removeprefix("html:"))
+    return parsed(difference.place)
+
+
+@lru_cache(maxsize=4096)
+def parsed(place: str) -> Steps:
+    try:
+        return parse_steps(place)
+    except ValueError:  # from a newer release: no rule covers it
+        return ("",)

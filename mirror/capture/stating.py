@@ -1,0 +1,66 @@
+"""Puts what a comparison found into a record's terms, with the names and values of the redacted replies."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from mirror.capture.record import Difference, Pair, Variation, encode
+from mirror.compare import traits
+from mirror.compare.difference import RawDifference
+from mirror.compare.quoting import Twins, quote
+from redact import Key
+from redact.edits import encodable
+
+_MAX_VALUE = 1000  # bytes of a difference's value; the whole of it is in the reply
+_CONTEXT = 60  # characters that are kept before the first change in a long text
+
+
+def differences(found: Iterable[RawDifference], expected: Twins, actual: Twins, key: Key) -> list[Difference]:
+    stated = []
+    for raw in found:
+        quoted = quote(raw, expected, actual)
+        before, after = map(_short, _from_first_change(quoted.expected, quoted.actual))
+        place, at = encodable(quoted.place), encodable(quoted.at)
+        facts = list(raw.traits), raw.transition, raw.aspect.value, _spot(quoted, key), at, raw.count
+        stated.append(Difference(raw.kind, place, before, after, *facts))
+    return stated
+
+
+def pair(found: Iterable[RawDifference], first: Twins, second: Twins, ticked: bool, key: Key) -> Pair:
+    quoted = (quote(raw, first, second) for raw in found)
+    places = {Variation(encodable(each.place), each.aspect.value, _spot(each, key)) for each in quoted}
+    return Pair(tuple(sorted(places)), ticked)
+
+
+def variations(found: list[RawDifference]) -> list[RawDifference] | None:
+    """Of two answers of one version. None where the statuses differ: nothing else was compared then."""
+    if found and found[0].kind == "status":
+        return None
+    return [each for each in found if traits.FRESH not in each.traits]
+
+
+def _spot(difference: RawDifference, key: Key) -> str:
+    scope, slot = (
+        text and key.digest(b"spot " + text.encode(errors="surrogatepass"))[:8]
+        for text in (difference.scope, difference.slot)
+    )
+    return f"{scope}.{slot}" if slot else scope
+
+
+def _from_first_change(expected: Any, actual: Any) -> tuple[Any, Any]:
+    if not (isinstance(expected, str) and isinstance(actual, str)) or min(len(expected), len(actual)) < _MAX_VALUE // 2:
+        return expected, actual
+    same = next((at for at, (old, new) in enumerate(zip(expected, actual, strict=False)) if old != new), None)
+    start = (min(len(expected), len(actual)) if same is None else same) - _CONTEXT
+    return (f"…{expected[start:]}", f"…{actual[start:]}") if start > _CONTEXT else (expected, actual)
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, str):
+        written = encodable(value).encode()
+        return written.decode() if len(written) <= _MAX_VALUE else written[:_MAX_VALUE].decode(errors="ignore") + "…"
+    try:
+        written = encode(value)
+    except UnicodeError:  # a lone surrogate
+        return _short(ascii(value))
+    is_number = not (b"NaN" in written or b"Infinity" in written)  # Python's JSON has these, and a record's has not
+    return value if len(written) <= _MAX_VALUE and is_number else _short(written.decode())

@@ -1,0 +1,72 @@
+"""`mirror accept`."""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+
+from mirror.cli.output import warn
+from mirror.cli.report import fold_captures
+from mirror.cli.settings import settings_for
+from mirror.config import accepted, files
+from mirror.config.settings import Settings
+from mirror.errors import UsageError
+from mirror.report.formats.phrases import printable, some, title
+from mirror.report.model import Finding
+from mirror.report.routes import OTHER
+
+_MAX_REPORT = 256  # mebibytes
+
+
+class _Saved(msgspec.Struct):
+    findings: list[Finding]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = settings_for(arguments, warn)
+    path = settings.compare.accepted
+    entries = accepted.read(path, may_be_missing=True)
+    findings = _findings(arguments.sources, settings)
+    wanted = dict.fromkeys("f_" + each.strip("[]").lower().removeprefix("f_") for each in arguments.ids)
+    if unknown := [each for each in wanted if each not in findings]:
+        where = ", ".join(map(str, arguments.sources))
+        raise UsageError(
+            f"no finding {', '.join(unknown)} in {where}; copy its id from a report with the same settings"
+        )
+    added, lines = [], []
+    for finding in (findings[each] for each in wanted):
+        known = {route for entry in entries if entry.id == finding.id for route in entry.routes}
+        if OTHER in finding.routes:
+            warn(f"{finding.id} is also on routes that are not listed; add them to {path} by hand")
+        routes = [] if "*" in known else sorted(set(finding.routes) - known - {OTHER})
+        if routes:
+            what = finding.kind, finding.place, finding.transition
+            added.append(accepted.Accepted(finding.id, tuple(routes), arguments.reason, *what))
+        done = f"accepted on {some(routes, 5)}" if routes else "no route to add"
+        lines.append(f"{title(finding)} [{finding.id}]: {done}")
+    if added:
+        accepted.append(path, added)
+        lines.append(f"Wrote {path}. Commit it with the change.")
+    print("\n".join(map(printable, lines)))
+    return 0
+
+
+def _findings(sources: list[Path], settings: Settings) -> dict[str, Finding]:
+    reports = [path for path in sources if path.suffix == ".json" and not path.name.endswith(".manifest.json")]
+    captures = [path for path in sources if path not in reports]
+    found: dict[str, Finding] = {}
+    for findings in (*map(_saved, reports), fold_captures(captures, settings, ()).findings):
+        for finding in findings:
+            found.setdefault(finding.id, finding).routes += finding.routes
+    for finding in found.values():
+        finding.routes = sorted(set(finding.routes))
+    return found
+
+
+def _saved(path: Path) -> list[Finding]:
+    try:
+        return msgspec.json.decode(files.read_text(path, _MAX_REPORT), type=_Saved).findings
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not what `--format json` prints: {error}") from None
+    except ValueError as error:
+        raise UsageError(f"--from: {error}") from None

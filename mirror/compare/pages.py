@@ -1,0 +1,141 @@
+"""Compares HTML: its text, links and form fields, and apart from those its markup."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+from mirror.compare import alignment, selectors, values
+from mirror.compare.difference import Aspect, RawDifference
+from mirror.compare.elements import text_likeness
+from mirror.compare.terms import Context
+
+Item = list[str]  # an element's chain, and a value
+Page = dict[str, list[Item]]  # `text`, `link`, `field` and `markup`, each in the page's order
+
+_MAX_DEPTH = 1000  # the parser takes time in the square of it
+_MAX_CHAIN = 40  # elements; of a deeper one, the ancestors in between are left out
+_TAG = re.compile(
+    r"(?i)<(/?)(?!(?:area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr|p|li|d[dt]|t[dhr]|option)[\s/>])"
+    r"[a-z][^<>]*+(?<!/)>"
+)
+_BLANKS = re.compile(r"[ \t\r\n\f]+")
+_LINKS = {"a": "href", "area": "href", "base": "href"} | dict.fromkeys(
+    ("img", "iframe", "video", "audio", "source"), "src"
+)
+_FIELDS = frozenset({"form", "input", "select", "option", "textarea", "button"})
+_STATES = ("checked", "selected", "disabled", "readonly", "required", "multiple")
+_OF_FIELDS = frozenset({"type", "name", "value", "action", "formaction", "method", *_STATES})
+
+
+def read(text: str, named: frozenset[str]) -> Page:
+    from selectolax.lexbor import LexborHTMLParser
+
+    if (
+        text.count("<") > _MAX_DEPTH
+        and max(accumulate((-1 if end else 1 for end in _TAG.findall(text)), initial=0)) > _MAX_DEPTH
+    ):
+        raise ValueError("too deep")
+    page: Page = {"text": [], "link": [], "field": [], "markup": []}
+    stack = [(LexborHTMLParser(text).root, "", "", 0)]
+    while stack:
+        node, chain, within, depth = stack.pop()
+        if node is None:
+            continue
+        stack.append((node.next, chain, within, depth))
+        tag = node.tag or ""
+        if node.is_element_node:
+            attributes = node.attributes
+            outer = chain if depth < _MAX_CHAIN else chain.rpartition(selectors.JOINT)[0]
+            own = (outer and outer + selectors.JOINT) + selectors.selector(tag, attributes, named)
+            _add_element(page, own, tag, attributes, depth)
+            if tag == "template":
+                page["markup"].append([own, _BLANKS.sub(" ", node.html or "")])
+            stack.append((node.child, own, tag if tag in ("script", "style", "pre", "textarea") else within, depth + 1))
+        elif not node.is_text_node:
+            page["markup"].append([chain, _BLANKS.sub(" ", node.html or "")])
+        elif value := (node.text_content or "").strip(" \t\r\n\f"):
+            value = value if within in ("pre", "textarea") else _BLANKS.sub(" ", value)
+            page["markup" if within in ("script", "style") else "text"].append([chain, value])
+    return page
+
+
+def _add_element(page: Page, chain: str, tag: str, attributes: dict[str, str | None], depth: int) -> None:
+    rest = {name: value or "" for name, value in attributes.items()}
+    if _LINKS.get(tag) in rest:
+        page["link"].append([chain, rest.pop(_LINKS[tag]).strip()])
+    elif tag == "meta" and rest.get("http-equiv", "").lower() == "refresh":
+        page["link"].append([chain, rest.pop("content", "")])
+    elif tag in _FIELDS and (tag != "button" or "name" in rest or "formaction" in rest):
+        if tag == "form":
+            field = f"form {rest.get('method', 'get').lower()} {rest.get('action', '')}"
+        else:
+            sort = rest.get("type", "text").lower() if tag == "input" else tag
+            field = f"{sort} {rest.get('name', '')}={rest.get('value', '')} {rest.get('formaction', '')}"
+        page["field"].append([chain, " ".join([field.strip(), *(state for state in _STATES if state in rest)])])
+        rest = {name: value for name, value in rest.items() if name not in _OF_FIELDS}
+    if "class" in rest:
+        rest["class"] = " ".join(sorted(rest["class"].split()))
+    written = "".join(f' {name}="{value}"' for name, value in sorted(rest.items()))
+    page["markup"].append([chain, f"<{tag}{written}>", str(depth)])
+
+
+def compare(expected: Page, actual: Page, context: Context) -> Iterator[RawDifference]:
+    for stream, before in expected.items():
+        if before != actual[stream]:
+            for each in _stream(stream, before, actual[stream], context):
+                if stream == "markup":
+                    each.kind = "markup"
+                each.scope = f"{stream} {each.chain}"
+                yield each
+
+
+def _stream(stream: str, before: list[Item], after: list[Item], context: Context) -> Iterator[RawDifference]:
+    old, new = ([context.mask(item[1]) + "".join(item[2:]) for item in side] for side in (before, after))
+    if old == new or (stream == "text" and _is_split_otherwise(old, new)):
+        return
+    pairs = alignment.in_order(old, new)
+    settled: tuple[set[int], set[int]] = (set(), set())
+    for left, right in alignment.gaps(pairs, len(old), len(new)) if stream == "text" else ():
+        if _is_split_otherwise(old[left.start : left.stop], new[right.start : right.stop]):
+            settled[0].update(left)
+            settled[1].update(right)
+    moved = [(i, j) for i, j in alignment.moved(old, new, pairs) if i not in settled[0] and j not in settled[1]]
+
+    def likeness(i: int, j: int) -> float:
+        if i in settled[0] or j in settled[1]:
+            return -1
+        score = text_likeness(old[i], new[j]) + (before[i][0] == after[j][0])
+        return score if score >= 0.5 or _tag(before[i]) == _tag(after[j]) else -1
+
+    changed = alignment.alike(pairs + moved, len(old), len(new), likeness)
+    removed, added = alignment.unpaired(pairs + moved + changed, len(old), len(new))
+    removed, added = [i for i in removed if i not in settled[0]], [j for j in added if j not in settled[1]]
+    for i, j in changed:
+        pair = RawDifference("value", _path(stream, i), _path(stream, j), before[i][1], after[j][1], chain=before[i][0])
+        yield from values.compare(pair, context) if before[i][2:] == after[j][2:] else [pair]
+    aspect = Aspect.MEMBERS if len(removed) == len(added) else Aspect.LENGTH if before and after else Aspect.PRESENCE
+    for i in removed:
+        yield RawDifference("removed", _path(stream, i), (), before[i][1], None, aspect, chain=before[i][0])
+    for j in added:
+        yield RawDifference("added", _path(stream, j), _path(stream, j), None, after[j][1], aspect, chain=after[j][0])
+    for i, j in moved[:1] if not (removed or added) else ():  # beside those, a common word only seems to move
+        yield RawDifference(
+            "order", _path(stream, i), _path(stream, j), before[i][1], after[j][1], Aspect.ORDER, chain=before[i][0]
+        )
+
+
+def _is_split_otherwise(before: list[str], after: list[str]) -> bool:
+    """`<b>Sum</b>: 5` and `Sum: 5` are one text. Two cells `1` and `23` are not `12` and `3`."""
+    return len(before) != len(after) and _squeezed(before) == _squeezed(after)
+
+
+def _squeezed(texts: list[str]) -> str:
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(texts))
+
+
+def _path(stream: str, at: int) -> tuple[str | int, ...]:
+    return "html", stream, at, 1
+
+
+def _tag(item: Item) -> str:
+    return re.split(r"[#.\[]", item[0].rpartition(" ")[2], maxsplit=1)[0]

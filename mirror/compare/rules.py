@@ -1,0 +1,97 @@
+"""The user's rules for comparison: `[[compare.rules]]`."""
+
+import difflib
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from mirror.compare.traits import as_number
+from redact.edits import encodable
+from redact.patterns import compile_regex
+from redact.places import Place, Steps
+
+_EFFECTS = ("pattern", "tolerance", "unordered", "key")
+_TOLERANCE = re.compile(r"(\d{1,20}(?:\.\d{1,30})?|\.\d{1,30})(e[+-]?\d{1,3})? ?(%?)")
+
+
+@dataclass(frozen=True)
+class Rule:
+    place: Place
+    is_anywhere: bool = False
+    pattern: str = ""
+    tolerance: Decimal | None = None
+    is_relative: bool = False
+    unordered: bool = False
+    key: str = ""
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, object]) -> "Rule":
+        for unknown in table.keys() - {"place", *_EFFECTS}:
+            near = difflib.get_close_matches(unknown, ("place", *_EFFECTS), 1, 0)[0]
+            raise ValueError(f"unknown key {unknown}; did you mean {near}?")
+        effects = [name for name in _EFFECTS if name in table]
+        if len(effects) != 1:
+            raise ValueError(f"give it exactly one of {', '.join(_EFFECTS)}; to ignore a place, use compare.ignore")
+        effect, value, written = effects[0], table[effects[0]], table.get("place", "body")
+        if not isinstance(written, str) or ("place" not in table and effect == "key"):
+            raise ValueError('it needs a place, like place = "$.items"')
+        place, anywhere = Place.parse(written), "place" not in table
+        if effect == "unordered":
+            if value is not True:
+                raise ValueError("write unordered = true, or take the rule out")
+            return cls(place, anywhere, unordered=True)
+        if effect == "tolerance":
+            if not (match := _TOLERANCE.fullmatch(str(value).strip().lower())):
+                raise ValueError(f"{value!r} is not a tolerance; write a number like 0.01, or a share like '0.5%'")
+            return cls(place, anywhere, tolerance=Decimal(match[1] + (match[2] or "")), is_relative=bool(match[3]))
+        if not isinstance(value, str) or not value:
+            raise ValueError(f"{effect} must be text in quotes")
+        if effect == "key":
+            return cls(place, key=value.removeprefix("$."), unordered=True)
+        compile_regex(value)
+        return cls(place, anywhere, pattern=value)
+
+    @cached_property
+    def text(self) -> str:
+        if self.pattern:
+            effect = f"pattern {json.dumps(self.pattern, ensure_ascii=False)}"
+        elif self.unordered:
+            effect = f"key {self.key}" if self.key else "unordered"
+        else:
+            effect = f"tolerance {self.tolerance}{'%' * self.is_relative}"
+        return effect if self.is_anywhere else f"{effect} at {self.place.text}"
+
+    @cached_property
+    def trait(self) -> str:
+        """Says in a record that the raw values met this rule."""
+        return "rule:" + hashlib.sha256(self.text.encode()).hexdigest()[:8]
+
+    def covers(self, steps: Steps) -> bool:
+        return self.is_anywhere or self.place.covers(steps)
+
+    def is_of_array(self, steps: Steps) -> bool:
+        """Whether the rule names this array or its elements, and not something around it."""
+        if self.is_anywhere or self.place.steps == ("body",) or steps[0] == "html":
+            return self.covers(steps)
+        if steps[0] != "$":
+            return any(
+                self.place.covers(each) and not self.place.covers(each[:-1]) for each in (steps, steps[:-1]) if each[1:]
+            )
+        wanted = self.place.steps[:-1] if self.place.steps[-1] is None else self.place.steps
+        return Place("", None, None, wanted).ends_at(steps)
+
+    def excuses(self, expected: Any, actual: Any) -> bool:
+        if self.pattern:
+            if not all(type(value) in (str, int, Decimal) for value in (expected, actual)):
+                return False
+            before, after = (compile_regex(self.pattern).sub("\0", encodable(str(each))) for each in (expected, actual))
+            return bool(before == after)
+        old, new = as_number(expected), as_number(actual)
+        if self.tolerance is None or old is None or new is None:
+            return False
+        return abs(old - new) <= (self.tolerance * abs(old) / 100 if self.is_relative else self.tolerance)

@@ -1,0 +1,57 @@
+"""Names HTML elements. A chain is the selectors of an element's ancestors and its own, joined by ` > `."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from redact.places import ANY, Steps
+
+JOINT = " > "
+
+_NAME = re.compile(r"[A-Za-z_][\w-]{0,60}", re.ASCII)
+_FIELD = re.compile(r"[\w.-]{1,60}", re.ASCII)
+_NUMBERED = re.compile(r"\d\d|[-_]\d|\d.*\d")  # `row-7` and `css-1x2y3z` are new on every page or build
+_LANDMARK = re.compile(r"(?:head|header|nav|main|aside|footer|form|table|dialog)(?![\w-])")
+_TAG_AND_ID = re.compile(r"[\w*-]+(?:#[\w-]+)?")
+_SHORT = re.compile(r"[\w*-]+(?:#[\w-]+|\.[\w-]+)?")
+_NAMED = re.compile(r"\[name=[^\]]*\]")
+_MAX_CLASSES = 8
+
+
+def selector(tag: str, attributes: Mapping[str, str | None], named: frozenset[str]) -> str:
+    """`named` are the ids and classes that rules name."""
+    text = tag if _NAME.fullmatch(tag) else ANY
+    if not attributes:
+        return text
+    for mark, names in (("#", [attributes.get("id") or ""]), (".", (attributes.get("class") or "").split())):
+        for at, name in enumerate(names):
+            if name in named or (at < _MAX_CLASSES and _NAME.fullmatch(name) and not _NUMBERED.search(name)):
+                text += mark + name
+    for key in ("name", "type"):
+        value = attributes.get(key) or ""
+        if _FIELD.fullmatch(value) and (value in named or not _NUMBERED.search(value)):
+            text += f"[{key}={value}]"
+    return text
+
+
+@lru_cache(maxsize=1024)
+def steps(chain: str) -> Steps:
+    return ("html", *(f"<{part}" for part in chain.split(JOINT) if part))
+
+
+def place(chain: str, is_exact: bool) -> str:
+    """The region, which pages share: a landmark, or else an ancestor with an id. If exact, the element too."""
+    if not chain:
+        return "html:*"
+    parts = chain.split(JOINT)
+    regions = [at for at, part in enumerate(parts) if _LANDMARK.match(part)]
+    at = max(regions or [at for at, part in enumerate(parts) if "#" in part] or [min(1, len(parts) - 1)])
+    region = _start(_TAG_AND_ID, parts[at])
+    if not is_exact or at == len(parts) - 1:
+        return f"html:{region}"
+    name = _NAMED.search(parts[-1])
+    return f"html:{region} " + (re.split(r"[#.\[]", parts[-1])[0] + name[0] if name else _start(_SHORT, parts[-1]))
+
+
+def _start(pattern: re.Pattern[str], part: str) -> str:
+    return match[0] if (match := pattern.match(part)) else ANY

@@ -1,0 +1,70 @@
+"""Reads the routes of an OpenAPI 3 or Swagger 2 file, in JSON or YAML."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mirror.config import files, values
+from redact.routes import Route
+
+_MAX_MEBIBYTES = 64
+_MAX_ROUTES = 20_000
+_MAX_DEPTH = 200
+_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+
+
+def read_routes(value: object) -> tuple[Route, ...]:
+    path = values.path(value)
+    text = files.read_text(path, _MAX_MEBIBYTES)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        document = _yaml(text, str(path))
+    if not isinstance(document, dict) or not isinstance(document.get("paths"), dict):
+        raise ValueError(f"{path} has no `paths`; name an OpenAPI or Swagger file")
+    routes: dict[str, None] = {}
+    for route in _routes(document):
+        routes[route] = None
+        if len(routes) > _MAX_ROUTES:
+            raise ValueError(f"{path} has over {_MAX_ROUTES} routes; name the file of one service")
+    return tuple(map(Route.parse, routes))
+
+
+def _yaml(text: str, name: str) -> Any:
+    import yaml
+
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # it makes only text, lists and mappings
+    try:
+        depth = 0
+        for event in yaml.parse(text, loader):  # the C loader's recursion has no limit of its own
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _MAX_DEPTH:
+                raise ValueError(f"{name} is nested more than {_MAX_DEPTH} deep")
+        return next(iter(yaml.load_all(text, loader)), None)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}," if mark else ""
+        raise ValueError(f"{name}{where} is neither JSON nor YAML") from None
+
+
+def _routes(document: dict[str, Any]) -> Iterator[str]:
+    """Each under its servers' paths, and bare, as a gateway may have taken the prefix off."""
+    for path, item in document["paths"].items():
+        if path.startswith("/") and isinstance(item, dict):
+            prefixes = {"", *_prefixes(document), *_prefixes(item)}
+            for method in [name for name in _METHODS if name in item] or ["*"]:
+                for prefix in sorted(prefixes):
+                    yield f"{method.upper()} " + re.sub(r"\s", "%20", re.split("[?#]", prefix + path)[0])
+
+
+def _prefixes(owner: dict[str, Any]) -> Iterator[str]:
+    servers = owner.get("servers")
+    for server in [*(servers[:20] if isinstance(servers, list) else []), {"url": owner.get("basePath")}]:
+        if isinstance(server, dict) and isinstance(url := server.get("url"), str):
+            variables = server.get("variables")
+            for name, variable in variables.items() if isinstance(variables, dict) else ():
+                if isinstance(variable, dict) and "default" in variable:
+                    url = url.replace(f"{{{name}}}", str(variable["default"]))[:2000]
+            if prefix := re.sub(r"\A(?:[^/]*//)?[^/]*", "", url).strip("/"):
+                yield f"/{prefix}"

@@ -1,0 +1,120 @@
+"""Adds up records that are alike, so that the fold can go over them several times in bounded memory."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import IO
+
+from msgspec import Struct, msgpack
+
+from mirror.capture.record import Difference, Pair, Record, encode
+from mirror.report import latency
+from mirror.report.curl import Sent, sent_of
+from mirror.report.marks import Mark
+
+MAX_EXAMPLES = 3
+_MAX_BYTES = 32 * 1024 * 1024  # held in memory, roughly; the rest goes to a temporary file
+_COHORT_BYTES = 1200
+_MARK_BYTES = 300
+
+
+class Traits(Struct, frozen=True, array_like=True):
+    """All that the fold decides by."""
+
+    route: str
+    is_declared: bool
+    outcome: str
+    reason: str = ""
+    is_altered: bool = False  # its request was sent with pseudonyms, and its reply held against a recording
+    marks: tuple[Mark, ...] = ()
+    pairs: tuple[tuple[str, Pair], ...] = ()
+
+
+class Sample(Struct, array_like=True, order=True, gc=False):
+    """The shortest targets come first."""
+
+    size: int
+    target: str
+    method: str
+    id: str
+    values: list[bytes]  # for each mark, JSON of what was expected, what came, and where
+    sent: Sent
+
+
+class Cohort(Struct, array_like=True):
+    traits: Traits
+    count: int = 0
+    samples: list[Sample] = []
+    durations: list[latency.Histogram] = []
+
+
+class Cohorts:
+    """Several cohorts may have the same traits: whoever reads them only adds."""
+
+    def __init__(self) -> None:
+        self.work = 0  # cohorts and their marks
+        self._held: dict[Traits, Cohort] = {}
+        self._bytes = 0
+        self._file: IO[bytes] | None = None
+        self._chunks: list[int] = []  # their sizes
+
+    def add(self, traits: Traits, record: Record, differences: Mapping[Mark, Difference]) -> None:
+        if self._bytes > _MAX_BYTES:
+            self._spill()
+        if (cohort := self._held.get(traits)) is None:
+            cohort = self._held[traits] = Cohort(traits)
+            parts = len(traits.marks) + sum(len(pair.places) for _, pair in traits.pairs)
+            self._bytes += _COHORT_BYTES + len(traits.route) + _MARK_BYTES * parts
+            self.work += 1 + parts
+        cohort.count += 1
+        if durations := latency.durations(record):
+            cohort.durations = cohort.durations or [{} for _ in durations]
+            for histogram, milliseconds in zip(cohort.durations, durations, strict=True):
+                self._bytes += 50 * latency.note(histogram, milliseconds)
+        if any(not mark.noise for mark in traits.marks):
+            self._sample(cohort, record, differences)
+
+    def __iter__(self) -> Iterator[Cohort]:
+        at = 0
+        for size in self._chunks:
+            assert self._file
+            yield from _decode(os.pread(self._file.fileno(), size, at))
+            at += size
+        yield from self._held.values()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _sample(self, cohort: Cohort, record: Record, differences: Mapping[Mark, Difference]) -> None:
+        request, samples = record.request, cohort.samples
+        key = (len(request.target), request.target, request.method, record.id)
+        if len(samples) == MAX_EXAMPLES and key > (
+            samples[-1].size,
+            samples[-1].target,
+            samples[-1].method,
+            samples[-1].id,
+        ):
+            return
+        shown = (None if mark.noise else differences[mark] for mark in cohort.traits.marks)
+        values = [encode([each.expected, each.actual, each.at]) if each else b"" for each in shown]
+        sample = Sample(*key, values, sent_of(request))
+        self._bytes += _size(sample)
+        samples[:] = sorted([*samples, sample])
+        if len(samples) > MAX_EXAMPLES:
+            self._bytes -= _size(samples.pop())
+
+    def _spill(self) -> None:
+        self._file = self._file or tempfile.TemporaryFile(prefix="mirror-report-")  # noqa: SIM115
+        held = list(self._held.values())
+        for start in range(0, len(held), 1000):
+            self._chunks.append(self._file.write(msgpack.encode(held[start : start + 1000])))
+        self._file.flush()
+        self._held, self._bytes = {}, 0
+
+
+def _size(sample: Sample) -> int:
+    return 400 + sample.size + len(sample.sent) + sum(50 + len(value) for value in sample.values)
+
+
+_decode = msgpack.Decoder(list[Cohort]).decode

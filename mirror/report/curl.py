@@ -1,0 +1,82 @@
+"""A `curl` command for a recorded request, for any POSIX shell. It is one line, of printable characters."""
+
+import re
+import shlex
+
+from msgspec import msgpack
+
+from mirror.capture.answers import HOP_BY_HOP
+from mirror.wire.fields import TOKEN
+from redact import RedactedRequest
+
+Sent = bytes  # a request's headers and body, packed
+
+_MAX_BODY = 4096  # bytes; a larger one is left to the record
+_LEFT_OUT = HOP_BY_HOP | {"content-length", "transfer-encoding", "content-encoding", "expect", "te", "trailer"}
+_NAME = re.compile(TOKEN.decode())
+_PLAIN_TARGET = re.compile(r'/[!"$-~]*')
+_CANDIDATE = '"${CANDIDATE:?}"'
+_unpack = msgpack.Decoder(tuple[list[tuple[str, str]], bytes | None]).decode
+
+
+def sent_of(request: RedactedRequest) -> Sent:
+    try:
+        body = request.body.decoded() if request.body else b""
+    except ValueError:
+        return msgpack.encode((request.headers, None))
+    return msgpack.encode((request.headers, body if len(body) <= _MAX_BODY else None))
+
+
+def command(method: str, target: str, sent: Sent, marker: str) -> str:
+    """`marker` is the header that tells the candidate that this is a copy, if it gets one."""
+    recorded, body = _unpack(sent)
+    left_out = _LEFT_OUT | {marker.lower()}
+    headers = [(name, value) for name, value in recorded if name.lower() not in left_out and _is_header(name, value)]
+    names = {name.lower() for name, _ in headers}
+    words = ["curl", "-i"]
+    if method == "HEAD":
+        words.append("--head")
+    elif method != "GET" or body != b"":
+        words += ["-X", _word(method)]
+    if _PLAIN_TARGET.fullmatch(target):
+        words += ["--globoff"] * bool(re.search(r"[\[\]{}]", target)) + ["--path-as-is"] * ("/." in target)
+        words.append(_CANDIDATE + shlex.quote(target))
+    else:
+        words += ["--request-target", _word(target), _CANDIDATE]
+    for name, value in [*headers, *([(marker, "1")] if marker else [])]:
+        words += ["-H", _word(f"{name}: {value}" if value else f"{name};")]
+    for own in ("Accept", "User-Agent", *(["Content-Type"] if body != b"" else [])):  # curl would add these
+        words += ["-H", f"{own}:"] * (own.lower() not in names)
+    words += ["--compressed"] * ("accept-encoding" in names)
+    return _with_body(" ".join(words), body)
+
+
+def _is_header(name: str, value: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and not re.search("[\r\n\0]", value)
+
+
+def _with_body(line: str, body: bytes | None) -> str:
+    if body is None:
+        return f"{line} --data-binary @body.bin"
+    if not body:
+        return line
+    text = body.decode(errors="surrogateescape")
+    if text.isprintable():
+        return f"{line} --data-raw {shlex.quote(text)}"
+    return f"{_printf(body)} | {line} --data-binary @-"
+
+
+def _word(text: str) -> str:
+    """`text` is bytes read as Latin-1."""
+    if text.isascii() and text.isprintable():
+        return shlex.quote(text)
+    return f'"$({_printf(text.encode("latin-1", "replace"))})"'
+
+
+def _printf(data: bytes) -> str:
+    special = re.compile(rb"[^ -~]|[%\\'!]|\A-")
+    return (
+        "printf '"
+        + special.sub(lambda byte: b"\\n" if byte[0] == b"\n" else b"\\%03o" % byte[0][0], data).decode()
+        + "'"
+    )
