@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench bench-redaction
+.PHONY: demo test test-slow lint format bench bench-redaction bench-report
 
 demo: .venv/installed
 	$(BIN)/mirror demo
@@ -24,6 +24,9 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench.proxy
+
+bench-report: .venv/installed-dev
+	$(BIN)/python -m bench.report
 
 bench-redaction: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[dev,bench]'

@@ -61,14 +61,14 @@ class Place:
             if wanted == _DESCEND:
                 reached = set(range(min(reached), len(steps)))
             else:
-                reached = {at + 1 for at in reached if at < len(steps) and _fits(wanted, steps[at])}
+                reached = {at + 1 for at in reached if at < len(steps) and _fits(wanted, steps[at], steps[0] == "html")}
             if not reached:
                 break
         return reached
 
 
-def _fits(wanted: str | None, step: str | None) -> bool:
-    if wanted and step and wanted[0] == step[0] == "<":
+def _fits(wanted: str | None, step: str | None, is_html: bool) -> bool:
+    if is_html and wanted and step and wanted[0] == step[0] == "<":
         return set(_SELECTOR_PART.findall(wanted)) - {ANY} <= set(_SELECTOR_PART.findall(step))
     return wanted in (step, ANY) or wanted is None  # `[*]` and `.*` both mean any child
 

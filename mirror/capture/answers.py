@@ -4,9 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mirror.capture.record import Record
+from mirror.reasons import Failure
 from redact import Response
 
 HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})  # targets do not get these
+
+
+def has_answered(reply: object, failure: str | None) -> bool:
+    """A reply that its server broke off is an answer too, and one that a new version may mend."""
+    return reply is not None and (not failure or failure in (Failure.CLOSED, Failure.BAD_REPLY))
 
 
 @dataclass(slots=True, repr=False)

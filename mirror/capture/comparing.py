@@ -110,10 +110,11 @@ class Comparer:
         terms = self._terms(request, record.origin)
         expected = Reply.stored(record.response, _recorded_answer(record).time, terms)
         redacted = Reply.stored(exchange.response, candidate.time, terms)
-        actual = as_recorded(expected, Reply(candidate.reply, candidate.time, terms), redacted)
+        raw = Reply(candidate.reply, candidate.time, terms)
+        actual = as_recorded(expected, raw, redacted)
         same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, key.id)
         is_same = same_key and record.redaction.policy == self._redactor.policy_id
-        found, whole = compare_recorded(expected, actual, record.redaction.places, is_same)
+        found, whole = compare_recorded(expected, actual, raw, record.redaction.places, is_same)
         by_digest, is_known = compare_omitted(record.response, exchange.response, same_key)
         # A value dropped from the candidate's reply would pass for a recorded null.
         whole &= not any(each.how == "drop" and each.place.startswith("response.") for each in exchange.replacements)
@@ -158,6 +159,15 @@ class Comparer:
         path = segments(request.target) if self._rules else []
         rules = tuple(rule for rule in self._rules if rule.place.applies_to(request.method, path))
         return Terms(rules, self._named, tuple(hosts), tuple(own))
+
+
+def beside_broken(against: Against, failure: str, asked: Answers) -> Comparison:
+    """The old version broke its reply off. If a baseline does not, that was an accident."""
+    reply = asked.candidate.reply
+    if reply is None or (asked.baseline and asked.baseline.reply):
+        return Comparison(against, "skipped", {}, [], Reason.NO_REPLY)
+    mended = Difference("status", "status", failure, reply.status, transition=f"{failure} to {reply.status}")
+    return _outcome(against, [mended], None, asked)
 
 
 def _by_name(expected: Answer, asked: Answers) -> dict[str, Answer | None]:

@@ -7,7 +7,7 @@ from typing import final
 import msgspec
 
 from mirror.capture.answers import Answer, Answers
-from mirror.capture.comparing import Comparer
+from mirror.capture.comparing import Comparer, beside_broken
 from mirror.capture.record import FORMAT, Comparison, Record, Redaction, encode, format_time
 from mirror.capture.requests import restore
 from mirror.capture.route import DeclaredRoutes, route_of
@@ -44,11 +44,14 @@ class Sealer:
     def live(self, seq: int, request: Request, primary: Answer, asked: Answers | Reason | None) -> Redacted:
         """`asked` is the targets' answers, or why they were not asked, or None with no candidate."""
         comparison: Comparison | None
-        if isinstance(asked, Answers):
+        if isinstance(asked, Answers) and not primary.failure:
             exchange, comparison = self._comparer.fresh("primary", request, primary, asked)
         else:
             exchange = self._redactor.exchange(request, primary.reply)
-            comparison = Comparison("primary", "skipped", {}, [], asked) if asked else None
+            if isinstance(asked, Answers):
+                comparison = beside_broken("primary", primary.failure, asked)
+            else:
+                comparison = Comparison("primary", "skipped", {}, [], asked) if asked else None
         if exchange.response:
             exchange.response.duration_ms = primary.milliseconds
         method, target = request.method, exchange.request.target
@@ -72,7 +75,9 @@ class Sealer:
     def replayed(self, record: Record, asked: Answers) -> Redacted:
         """The record's own request and reply are never redacted again: that would change their pseudonyms."""
         request = restore(record.request)
-        if asked.baseline is None:
+        if record.error and record.response and (asked.baseline is None or asked.baseline.failure == record.error):
+            comparison = beside_broken("baseline" if asked.baseline else "recorded", record.error, asked)
+        elif asked.baseline is None:
             comparison = self._comparer.recorded(record, request, asked)
         elif asked.baseline.reply is None:
             comparison = Comparison("baseline", "skipped", {}, [], Reason.BASELINE_FAILED)

@@ -79,12 +79,16 @@ def compare_cookies(before: Cookies, after: Cookies, context: Context) -> Iterat
                 yield from _cookie(step, old, new, context)
 
 
+def is_generated(cookie: str) -> bool:
+    return bool(_GENERATED.fullmatch(cookie[:200]))
+
+
 def _cookie(
     name: str, old: tuple[int, list[str]], new: tuple[int, list[str]], context: Context
 ) -> Iterator[RawDifference]:
     (i, (before, attributes)), (j, (after, others)) = old, new
     pair = RawDifference("value", ("cookie", name, i, 0), ("cookie", name, j, 0), before, after)
-    if before != after and _GENERATED.fullmatch(before[:200]) and _GENERATED.fullmatch(after[:200]):
+    if before != after and is_generated(before) and is_generated(after):
         pair.traits = (traits.FRESH,)
         yield pair
     else:

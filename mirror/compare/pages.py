@@ -85,7 +85,7 @@ def compare(expected: Page, actual: Page, context: Context) -> Iterator[RawDiffe
             for each in _stream(stream, before, actual[stream], context):
                 if stream == "markup":
                     each.kind = "markup"
-                each.scope = f"{stream} {each.chain}"
+                each.scope = f"{stream} {selectors.within_region(each.chain)}"
                 yield each
 
 

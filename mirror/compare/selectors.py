@@ -44,13 +44,23 @@ def place(chain: str, is_exact: bool) -> str:
     if not chain:
         return "html:*"
     parts = chain.split(JOINT)
-    regions = [at for at, part in enumerate(parts) if _LANDMARK.match(part)]
-    at = max(regions or [at for at, part in enumerate(parts) if "#" in part] or [min(1, len(parts) - 1)])
+    at = _region(parts)
     region = _start(_TAG_AND_ID, parts[at])
     if not is_exact or at == len(parts) - 1:
         return f"html:{region}"
     name = _NAMED.search(parts[-1])
     return f"html:{region} " + (re.split(r"[#.\[]", parts[-1])[0] + name[0] if name else _start(_SHORT, parts[-1]))
+
+
+def within_region(chain: str) -> str:
+    """What stays the same when a page's frame changes."""
+    parts = chain.split(JOINT)
+    return JOINT.join(parts[max(_region(parts), min(2, len(parts) - 1)) :])
+
+
+def _region(parts: list[str]) -> int:
+    regions = [at for at, part in enumerate(parts) if _LANDMARK.match(part)]
+    return max(regions or [at for at, part in enumerate(parts) if "#" in part] or [min(1, len(parts) - 1)])
 
 
 def _start(pattern: re.Pattern[str], part: str) -> str:

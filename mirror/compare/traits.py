@@ -26,6 +26,7 @@ _PER_REQUEST = re.compile(
 _DEADLINE = re.compile(r"expir|until|deadline|reset|^exp$|notafter")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|\Z)")
 _HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, \d\d? [A-Z][a-z]{2} \d{4} ")
+_FRACTION = re.compile(r":\d\d[.,]([0-9]+)")
 _DIGITS = re.compile(r"\.\d+|\d+")
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,60})(?:\.[0-9]{1,60})?|\.[0-9]{1,60})(?:[eE][+-][0-9]{1,3})?")
 # What a value surely is, and what its like can look like by chance.
@@ -61,8 +62,9 @@ def of(name: str, expected: Any, actual: Any, times: Times) -> tuple[tuple[str, 
         is_reshaped = _layout(expected) != _layout(actual)
         if before == after:
             return (SAME_VALUE,), True
-        ages = sorted((abs(before - times.expected), abs(after - times.actual)))
-        if ages[1] <= _NOW or _is_same_deadline(joined, before - times.expected, after - times.actual, times):
+        offsets = float(before) - times.expected, float(after) - times.actual
+        ages = sorted(map(abs, offsets))
+        if ages[1] <= _NOW or _is_same_deadline(joined, *offsets, times):
             return (FRESH,), is_reshaped
         return (), is_reshaped or (ages[0] <= _NOW and ages[1] > 10 * _NOW)  # "now" where a stored time was
     if not (isinstance(expected, str) and isinstance(actual, str)):
@@ -86,10 +88,11 @@ def as_number(value: Any) -> Decimal | None:
     return Decimal(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else None
 
 
-def instant(value: Any) -> float | None:
+def instant(value: Any) -> Decimal | None:
+    """Seconds since the epoch, exactly: a float would take two large ids for one time."""
     if (number := as_number(value)) is not None:  # seconds, down to nanoseconds, from 2001 to 2286
         scale = next((scale for scale in (1, 10**3, 10**6, 10**9) if 10**9 * scale <= number < 10**10 * scale), None)
-        return float(number / scale) if scale else None
+        return number / scale if scale else None
     if not isinstance(value, str) or len(value) > 40:
         return None
     try:
@@ -99,7 +102,8 @@ def instant(value: Any) -> float | None:
             moment = parsedate_to_datetime(value)
         else:
             return None
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        whole = int(moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC).timestamp())
+        return whole + Decimal(f"0.{fraction[1]}" if (fraction := _FRACTION.search(value)) else 0)
     except (ValueError, OverflowError):
         return None
 

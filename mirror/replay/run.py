@@ -13,7 +13,7 @@ import msgspec
 import uvloop
 
 from mirror import crash
-from mirror.capture.answers import Answers
+from mirror.capture.answers import Answers, has_answered
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.reader import Capture
 from mirror.capture.record import Record, format_time, parse_time, unique_name
@@ -143,7 +143,7 @@ class Replay:
             return Reason.STREAM
         if isinstance(request.body, Body):
             return Reason.BODY_OMITTED
-        if self._settings.baseline.url is None and (record.response is None or record.error):
+        if self._settings.baseline.url is None and not has_answered(record.response, record.error):
             return Reason.NO_REPLY
         return None
 

@@ -92,7 +92,7 @@ class Fold:
 class _Draft:
     def __init__(self, settings: Settings, accepted: Sequence[Accepted], table: RouteTable) -> None:
         self.totals = Totals()
-        self._settings = settings.compare
+        self._settings = settings
         self._table = table
         self._acceptances = Acceptances(accepted)
         self._findings = Findings(settings.proxy.marker_header if settings.candidate.marker else "")
@@ -117,9 +117,14 @@ class _Draft:
 
     def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str]) -> Report:
         totals, routes = self.totals, self._table.rows()
-        decided, why = verdict.decide(totals.counts, totals.open, totals.lost, totals.unanswered, self._settings)
+        decided, why = verdict.decide(
+            totals.counts, totals.open, totals.lost, totals.unanswered, self._settings.compare
+        )
         stops = sorted(each.stopped or "interrupted" for each in manifests if each.command == "replay")
         notes = list(totals.notes(manifests))
+        findings = self._findings.ranked()
+        if not self._settings.redact.readable_html and any(each.place.startswith("html:") for each in findings):
+            notes.append("A page's words are stored as pseudonyms, unless redact.readable_html is set.")
         if self._findings.is_capped:
             notes.append(f"Only {MAX_FINDINGS} findings are listed; the counts cover all.")
         if len(routes) > MAX_LISTED:
@@ -133,7 +138,7 @@ class _Draft:
             reasons=totals.reasons,
             lost=totals.lost,
             omitted=dict(sorted(omitted.items())),
-            findings=self._findings.ranked(),
+            findings=findings,
             noise=self._noise.listed(),
             unused=unused + self._acceptances.unused() if totals.counts.compared else [],
             routes=routes[:MAX_LISTED],

@@ -60,7 +60,7 @@ def judge(route: str, traits: Traits, learned: Mapping[tuple[str, Site], str]) -
     # Beside a real change, a new message or new markup is most likely its consequence.
     if changes := {cause: at for cause, at in causes.items() if cause.kind not in REWORDINGS}:
         outcome = "failed" if traits.outcome == "failed" else "changed"
-        return Judgement(outcome, "", _joined(changes, traits.marks), noise)
+        return Judgement(outcome, "", _joined_fields(_joined_lines(changes), traits.marks), noise)
     if reason:  # what was compared is alike, but not all of it was
         return Judgement("skipped", reason, causes, noise)
     return Judgement("reworded" if causes else "matched", "", causes, noise)
@@ -74,7 +74,18 @@ def _cause(mark: Mark, meaning: str) -> Cause:
     return Cause(mark.kind, mark.place, mark.transition)
 
 
-def _joined(causes: dict[Cause, int], marks: tuple[Mark, ...]) -> dict[Cause, int]:
+def _joined_lines(causes: dict[Cause, int]) -> dict[Cause, int]:
+    """A text with lines that came, went and changed is one changed text."""
+    edits = [
+        cause for cause in causes if cause.place == "body" and cause.kind in ("value", "removed", "added", "order")
+    ]
+    if len(edits) > 1:
+        shown = [causes.pop(cause) for cause in sorted(edits, reverse=True)]
+        causes[Cause("value", "body")] = shown[0]
+    return causes
+
+
+def _joined_fields(causes: dict[Cause, int], marks: tuple[Mark, ...]) -> dict[Cause, int]:
     """Many fields of one object that came or went are one change. Their names are its transition, and so in its id."""
     families: dict[tuple[str, str], list[Cause]] = defaultdict(list)
     for cause, at in causes.items() if len(causes) >= _SIBLINGS else ():

@@ -20,10 +20,12 @@ def durations(record: Record) -> tuple[float, float, float] | None:
     comparison = record.comparison
     if comparison is None or (comparison.outcome == "failed" and comparison.reason != Failure.TIMEOUT):
         return None
-    expected, actual, crowded = comparison.baseline_ms, comparison.duration_ms, 0.0  # a baseline has the same load
-    if comparison.against != "baseline" and record.response:
-        expected, crowded = record.response.duration_ms, comparison.crowded_ms
-    return None if expected is None or actual is None else (expected, actual, actual - _FACTOR * crowded)
+    expected, actual, crowded = comparison.baseline_ms, comparison.duration_ms, _FACTOR * comparison.crowded_ms
+    if comparison.against == "baseline":  # it had the same load, if not the same luck
+        crowded = min(crowded, expected or 0)
+    elif record.response:
+        expected = record.response.duration_ms
+    return None if expected is None or actual is None else (expected, actual, actual - crowded)
 
 
 def note(histogram: Histogram, milliseconds: float) -> bool:

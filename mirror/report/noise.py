@@ -15,7 +15,7 @@ RESHAPED = "reshaped"  # its values are noise, but they are written in another w
 
 _OLD = (PRIMARY, BASELINE, BASELINE_AGAIN)
 _ALL, _TICKED, _AT_ONCE = (False, True), (True,), (False,)
-_ANY_EXCHANGES = 5  # pairs that show a route steady, when none is of an exchange that differed
+_ANY_EXCHANGES = 5  # pairs on a route, from which those of exchanges that did not differ count too
 _SURE = 8  # pairs that show it steady against other signs
 _BY_CHANCE = 0.1  # the most that the old version's steadiness may be a fluke
 _STILL_POSSIBLE = 0.02  # the least chance that noise from other routes would have stayed unseen on this one
@@ -30,7 +30,7 @@ class _Reading:
 
     meaning: str
     candidate: Probes
-    steady: int = 0  # pairs in which the old version was seen steady
+    steady: float = 0  # pairs in which the old version was seen steady
 
 
 def learn(evidence: Evidence) -> dict[tuple[str, Site], str]:
@@ -68,9 +68,10 @@ def _read(evidence: Evidence, route: str, site: Site, like: Site) -> _Reading:
     may_be_a_clock = not at_once.varied or 4 * at_once.varied < at_once.due
     ticks = _TICKED if may_be_a_clock else _ALL
     olds, new = [probes(source, ticks) for source in _OLD], probes(CANDIDATE_AGAIN, ticks)
-    pairs = sum(old.pairs for old in olds)
-    steady = pairs if pairs >= _ANY_EXCHANGES else sum(old.asked for old in olds)
-    if steady and (1 - _rate(new.varied, new.due)) ** steady <= _BY_CHANCE:
+    pairs, asked, rate = sum(old.pairs for old in olds), sum(old.asked for old in olds), _rate(new.varied, new.due)
+    # The other pairs may be of requests that nothing varies on, the more so the surer the candidate is to vary.
+    steady = asked + ((pairs - asked) * (1 - rate) if pairs >= _ANY_EXCHANGES else 0)
+    if steady >= 1 and (1 - rate) ** steady <= _BY_CHANCE:
         return _Reading(UNSTABLE, candidate, steady)
     # That a field comes and goes is never presumed to be harmless.
     return _Reading("" if site.aspect in (Aspect.PRESENCE, Aspect.TYPE) else Why.PRESUMED, candidate)

@@ -11,7 +11,7 @@ from functools import partial
 from msgspec import msgpack
 
 from mirror import crash
-from mirror.capture.answers import Answer, Answers
+from mirror.capture.answers import Answer, Answers, has_answered
 from mirror.capture.record import Record
 from mirror.capture.requests import restore
 from mirror.capture.sealing import Redacted, Sealer
@@ -112,10 +112,10 @@ class Worker:
             return Reason.SAMPLED_OUT
         if is_stream(request, reply.headers if reply else ()):
             return Reason.STREAM
-        if reply is None or job.primary.failure:
+        if reply is None or not has_answered(reply, job.primary.failure) or (job.primary.failure and job.is_write):
             return Reason.NO_REPLY
         # A write whose reply cannot be compared is still sent: later requests depend on it.
-        for body in (request.body, b"" if job.is_write else reply.body):
+        for body in (request.body, b"" if job.is_write or job.primary.failure else reply.body):
             if isinstance(body, Body):
                 return (
                     Reason(body.omitted) if body.omitted in (Reason.TOO_LARGE, Reason.OVERLOAD) else Reason.BODY_OMITTED

@@ -9,5 +9,5 @@ def test_the_demo_finds_the_five_faults_live_and_in_replay_and_leaves_nothing(tm
     assert (result.returncode, result.stderr) == (0, "")
     faults = ["status, 200 to 500", "timeout", "decision at $.paid", "format at $.placed_at", "wording at $.reason"]
     assert re.findall(r"(?m)^(.*): \d+ exchanges?  \[", result.stdout) == faults * 2
-    assert result.stdout.count("Treated as noise: $.request_id, $.served_at") == 2
+    assert result.stdout.count("Treated as noise\n  $.request_id, $.served_at (fresh") == 2
     assert (os.listdir(tmp_path), os.listdir(os.environ["XDG_STATE_HOME"])) == ([], [])

@@ -23,7 +23,9 @@ def test_a_file_for_other_commands_than_serve_can_be_checked(tmp_path):
     assert (result.returncode, "not enough for `serve`" in result.stdout) == (0, True)
 
 
-def test_the_example_has_every_setting_and_all_of_them_load(tmp_path):
+def test_the_example_has_every_setting_and_all_of_them_load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "openapi.yaml").write_text("paths: {}")
     everything = re.sub(r"(?m)^# (?=\w+ = )", "", EXAMPLE.read_text())
     assert {f"{table}.{key}" for table, keys in tomllib.loads(everything).items() for key in keys} == set(PARSERS)
     (tmp_path / "all.toml").write_text(everything)
@@ -83,6 +85,16 @@ def test_flags_override_variables_which_override_the_file(tmp_path):
         (SERVE, "candidate.sample = 50", "from 0 to 1"),
         (SERVE, "proxy.trusted_peers = ['ingress']", "CIDR"),
         (SERVE, "compare.ignore = ['price']", "$.items[*].price"),
+        (
+            SERVE,
+            "compare.rules = [{ place = '$.a', tolerence = 1 }]",
+            "rule 1: unknown key tolerence; did you mean tol",
+        ),
+        (SERVE, "compare.rules = [{ pattern = '(' }]", "compare.rules"),
+        ("report . --openapi missing.yaml", None, "compare.openapi (--openapi): cannot read missing.yaml"),
+        ("report . --openapi mirror.toml", "", "has no `paths`"),
+        ("report . --accepted missing.toml", None, "cannot read missing.toml"),
+        ("accept f_1 --from .", None, "no finding f_1"),
         (SERVE, "proxy.cert_file = 'mirror.toml'", "proxy.cert_file: not usable"),
         (SERVE, "candidate = { url = 'http://127.0.0.1:2', headers.A.env = 'UNSET_' }", "UNSET_ is not set"),
         (SERVE, 'candidate = { url = "http://127.0.0.1:2", headers.A = "a\\nB: 1" }', "one line"),

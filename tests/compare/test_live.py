@@ -1,12 +1,10 @@
 import gzip
-import random
 import time
 from datetime import UTC, datetime
 
 import brotli
 import pytest
 
-from mirror.report.formats import json, text
 from tests.support.records import compared, fold, found, response
 
 JSON = ("Content-Type", "application/json")
@@ -82,14 +80,14 @@ def test_fresh_values_are_noise_but_their_format_is_not():
         return {"requestId": f"id-{seconds}", "at": at, "ms": int(moment * 1000)}
 
     report = fold([compared(fresh(0), fresh(1))])
-    assert (report.verdict, list(report.noise)) == ("pass", ["$.at", "$.ms", "$.requestId"])
+    assert (report.verdict, [each.place for each in report.noise]) == ("pass", ["$.at", "$.ms", "$.requestId"])
     assert found(fold([compared(fresh(0), fresh(1, " "))])) == [("format", "$.at")]
 
 
 def test_what_the_baseline_varies_too_is_noise_but_never_a_status_or_a_whole_body():
     assert found(fold([compared({"a": 1, "b": 1}, {"a": 2, "b": 2}, {"a": 3, "b": 1})])) == [("value", "$.b")]
     assert fold([compared({}, response(status=500), response(status=500))]).verdict == "fail"
-    assert fold([compared(b"\0a", b"\0b", b"\0c")]).verdict == "fail"
+    assert fold([compared(b"\0a", b"\0b", b"\0c")]).reasons["skipped"] == {"noisy_body": 1}
 
 
 def test_noise_in_a_long_array_or_a_wide_object_hides_no_change_behind_it():
@@ -120,18 +118,3 @@ def test_a_difference_shows_pseudonyms():
     assert difference.expected != difference.actual
     assert difference.expected.endswith("@example.com")
     assert difference.actual.endswith("@example.com")
-
-
-def test_the_order_of_records_does_not_change_the_report():
-    records = [compared({f"k{n % 1100}": 1, "n": n}, {"n": 0}, target=f"/page{n % 50}") for n in range(1300)]
-    reports = set()
-    for seed in range(3):
-        random.Random(seed).shuffle(records)
-        reports.add(json.render(fold(records)) + text.render(fold(records)))
-    assert len(reports) == 1
-
-
-def test_text_from_traffic_cannot_drive_the_terminal():
-    rendered = text.render(fold([compared({"\x1b[2J\n": "\x9b"}, {}, target="/\x9b")]))
-    assert "\\x1b[2J\\n" in rendered
-    assert rendered.replace("\n", "").isprintable()

@@ -23,4 +23,5 @@ def test_the_demo_runs_once_installed_outside_the_checkout(tmp_path, source):
         [package] = tmp_path.glob("*.whl")
     run(programs / "pip", "install", package, cwd=tmp_path)
     assert run(programs / "mirror", "demo", cwd=tmp_path).count("decision at $.paid: 15 exchanges") == 2
-    assert list(tmp_path.glob("venv/lib/*/site-packages/mirror/capture/record.schema.json"))
+    for name in ("capture/record.schema.json", "report/report.schema.json", "report/formats/page.html"):
+        assert list(tmp_path.glob(f"venv/lib/*/site-packages/mirror/{name}"))

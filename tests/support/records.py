@@ -1,5 +1,6 @@
 """Records made by the real sealer, with no processes."""
 
+import contextlib
 import json
 import time
 
@@ -19,25 +20,36 @@ def response(body=b"", *headers, status=200):
     return Response(status, headers, body)
 
 
-def answer(reply):
-    return Answer(reply if isinstance(reply, Response) else response(reply), "", time.time(), 0.001)
+def answer(reply, later=0, took=0.001):
+    return Answer(reply if isinstance(reply, Response) else response(reply), "", time.time() + later, took)
 
 
 def captured(request, reply):
     return SEALER.live(1, request, answer(reply), None)
 
 
-def compared(primary, candidate, baseline=None, target="/"):
-    return SEALER.live(
-        1, Request("GET", target), answer(primary), Answers(answer(candidate), baseline and answer(baseline))
-    )
+def compared(primary, candidate, baseline=None, target="/", *, again=None, earlier=None, sealer=SEALER):
+    """`again` is the candidate's second answer, and `earlier` the primary's to the same request before."""
+    answers = Answers(answer(candidate), baseline and answer(baseline))
+    answers.again = again and Answers(answer(again, 2))
+    answers.earlier = earlier and answer(earlier, -2)
+    request = target if isinstance(target, Request) else Request("GET", target)
+    return sealer.live(1, request, answer(primary), answers)
 
 
-def fold(records, **compare):
-    result = Fold(load(None, {}, [Given(f"compare.{key}", value, "test") for key, value in compare.items()]))
-    for sealed in records:
-        result.add(sealed.record)
-    return result.report()
+def settings(**compare):
+    return load(None, {}, [Given(f"compare.{key}", value, "test") for key, value in compare.items()])
+
+
+def fold(records, entries=(), **compare):
+    with contextlib.closing(Fold(settings(**compare), entries)) as result:
+        for sealed in records:
+            result.add(sealed.record)
+        return result.report()
+
+
+def noise(report):
+    return {each.place: each.why for each in report.noise}
 
 
 def found(report):

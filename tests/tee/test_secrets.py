@@ -40,7 +40,7 @@ def test_planted_values_are_written_nowhere(serve, upstream, tmp_path):
         headers = ("Content-Encoding: gzip", f"Set-Cookie: sid={plant()}; Path=/", f"Location: /cb?token={plant()}")
         return reply(gzip.compress(json.dumps(body).encode()), *headers)
 
-    candidate = upstream(answer)
+    candidate = upstream(lambda seen: answer(seen).replace(b"\r\n", b"\r\nX-New: 1\r\n", 1))
     sidecar = serve(upstream(answer), candidate, "--allow-writes", "*", "--baseline", upstream(answer).url)
     basic = base64.b64encode(f"{plant()}:{plant()}".encode()).decode()
     form = "Content-Type: application/x-www-form-urlencoded"

@@ -1,0 +1,102 @@
+"""How the report's memory and the alignment's time grow. Run it with `make bench-report`."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mirror.capture.answers import Answer, Answers
+from mirror.capture.sealing import Sealer
+from mirror.compare.replies import Reply, compare
+from mirror.compare.terms import Terms
+from mirror.config.load import load
+from redact import Key, Redactor, Request, Response
+
+_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+# Records' routes are alike in the first, and all distinct in the others.
+TARGETS: dict[str, Callable[[int], tuple[str, str]]] = {
+    "ids": lambda n: (f"/orders/{n}", "/orders/{id}"),
+    "names": lambda n: (f"/users/{n}/profile".translate(_LETTERS),) * 2,
+    "no pattern": lambda n: ("/" + "/".join(f"{n:06}").translate(_LETTERS),) * 2,
+}
+
+
+def _response(body: Any) -> Response:
+    return Response(200, [("Content-Type", "application/json")], json.dumps(body).encode())
+
+
+def write_capture(path: Path, count: int, shape: str) -> None:
+    """All targets are distinct, and a tenth of the records differ."""
+    sealer, rng = Sealer(Redactor(Key(bytes(32))), "run", load(None, {})), random.Random(1)
+    request = Request("GET", "/TARGET", [("Host", "shop.test"), ("Accept", "*/*"), ("User-Agent", "Mozilla/5.0 " * 10)])
+
+    def line(differs: bool) -> bytes:
+        old, new = (Answer(_response({"total": n}), "", 1e9, rng.uniform(0.001, 0.2)) for n in (0, int(differs)))
+        return sealer.live(1, request, old, Answers(new)).line
+
+    lines = [line(number % 10 == 0) for number in range(1000)]
+    with path.open("wb") as file:
+        for number in range(count):
+            target, route = TARGETS[shape](number)
+            file.write(
+                lines[number % 1000]
+                .replace(b"GET /TARGET", f"GET {route}".encode())
+                .replace(b"/TARGET", target.encode())
+            )
+
+
+def measure(path: Path) -> tuple[dict[str, Any], float]:
+    """The report, and the peak of its process's memory in MB."""
+    command = [sys.executable, "-m", "mirror", "report", str(path), "--format", "json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        report = json.load(process.stdout)
+        return report, os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e6
+
+
+def _reports() -> None:
+    print("| targets | 100,000 records | 1,000,000 records | ratio of memory |\n|---|---|---|---|")
+    for shape in TARGETS:
+        cells, peaks = [], []
+        for count in (100_000, 1_000_000):
+            with tempfile.TemporaryDirectory() as folder:
+                write_capture(path := Path(folder, "a.jsonl"), count, shape)
+                started = time.perf_counter()
+                peaks.append(measure(path)[1])
+                cells.append(f"{peaks[-1]:.0f} MB, {time.perf_counter() - started:.0f} s")
+        print(f"| {shape} | {' | '.join(cells)} | {peaks[1] / peaks[0]:.1f}× |")
+
+
+def _alignments() -> None:
+    rng = random.Random(1)
+    changes: dict[str, Callable[[list[Any]], list[Any]]] = {
+        "one inserted": lambda items: [{"id": -1}, *items],
+        "shuffled": lambda items: rng.sample(items, len(items)),
+        "all changed": lambda items: [each | {"price": rng.random()} for each in items],
+        "nothing alike": lambda items: [{"id": -each["id"], "price": rng.random()} for each in items[::2]],
+    }
+    print("| array | 1,000 objects | 10,000 objects | ratio |\n|---|---|---|---|")
+    for name, change in changes.items():
+        seconds = []
+        for count in (1000, 10_000):
+            items = [{"id": n, "size": n % 3, "price": rng.random()} for n in range(count)]
+            seconds.append(min(_time(_response(items), _response(change(items))) for _ in range(5)))
+        print(f"| {name} | {seconds[0] * 1000:.0f} ms | {seconds[1] * 1000:.0f} ms | {seconds[1] / seconds[0]:.0f}× |")
+
+
+def _time(old: Response, new: Response) -> float:
+    started = time.perf_counter()
+    compare(Reply(old, 0, Terms()), Reply(new, 0, Terms()))
+    return time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    _reports()
+    print()
+    _alignments()

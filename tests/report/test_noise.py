@@ -1,0 +1,138 @@
+import itertools
+import random
+import time
+import uuid
+
+import pytest
+
+from tests.support.http import reply, request
+from tests.support.records import compared, fold, found, noise, response
+from tests.support.sidecar import counts, mirror_json
+
+rng = random.Random(7)
+
+
+def rolled(**fields):
+    return {"score": rng.random()} | fields
+
+
+def page(version):
+    footer = f"<footer>Version {version} answered in {rng.random():.6f}ms</footer>"
+    return response(f"<html><body><h1>Shop</h1>{footer}".encode(), ("Content-Type", "text/html"))
+
+
+def test_what_the_primary_varies_is_noise_on_that_route_alone():
+    records = [compared(rolled(), rolled(), target="/a", earlier=rolled()) for _ in range(5)]
+    assert (found(fold(records)), noise(fold(records))) == ([], {"$.score": "varies"})
+    [finding] = fold([*records, compared({"score": 0.1}, {"score": 0.2}, target="/b", again={"score": 0.2})]).findings
+    assert (finding.kind, finding.routes) == ("value", ["GET /b"])
+
+
+@pytest.mark.parametrize("steady", [0, 30])
+def test_one_real_price_change_does_not_make_the_price_noise(steady):
+    records = [
+        compared({"price": 6}, {"price": 9}, earlier={"price": old}, again={"price": 9}) for old in [5] + [6] * steady
+    ]
+    assert found(fold(records)) == [("value", "$.price")]
+
+
+def test_rare_noise_does_not_hide_a_change_in_every_reply():
+    records = [compared({"n": 1}, {"n": 2}, {"n": 3 if number % 10 == 0 else 1}) for number in range(100)]
+    assert fold(records).counts.changed == 100
+
+
+def test_one_change_among_thousands_of_matches_is_found():
+    assert (
+        fold([compared({"n": 1}, {"n": 1}, {"n": 1})] * 5000 + [compared({"n": 1}, {"n": 2}, {"n": 1})]).verdict
+        == "fail"
+    )
+
+
+def test_a_stored_id_or_date_that_changes_is_a_finding():
+    old, new = ({"id": str(uuid.uuid4()), "born": f"1990-01-0{day}"} for day in (1, 2))
+    assert found(fold([compared(old, new, again=new)])) == [("value", "$.born"), ("value", "$.id")]
+
+
+def test_a_decision_is_never_noise():
+    records = [compared({"ok": True}, {"ok": False}, {"ok": False}, again={"ok": True}, earlier={"ok": False})] * 9
+    assert found(fold(records, decisions=["$.ok"])) == [("decision", "$.ok")]
+
+
+def test_only_the_candidate_varies():
+    unseen = fold([compared({"score": 0.5}, rolled(), again=rolled()) for _ in range(3)])
+    assert (unseen.verdict, noise(unseen)) == ("pass", {"$.score": "presumed"})
+    steady = fold([compared({"score": 0.5}, rolled(), again=rolled(), earlier={"score": 0.5}) for _ in range(3)])
+    assert found(steady) == [("unstable", "$.score")]
+
+
+def test_steady_requests_say_nothing_of_others_on_their_route():
+    seeded = [compared({"score": 0.5}, {"score": 0.5}, earlier={"score": 0.5})] * 20
+    assert fold([*seeded, *(compared(rolled(), rolled(), again=rolled()) for _ in range(3))]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("candidate", "kind"), [({}, "removed"), ({"id": None}, "type"), ({"id": "17"}, "format"), ({"id": ""}, "format")]
+)
+def test_a_noisy_place_is_still_checked(candidate, kind):
+    def fresh():
+        return {"id": str(uuid.uuid4())}
+
+    records = [compared(fresh(), fresh(), fresh()) for _ in range(5)] + [compared(fresh(), candidate, fresh())]
+    assert (found(fold(records)), fold(records).counts.changed) == ([(kind, "$.id")], 1)
+
+
+def test_a_timing_in_a_footer_hides_no_version_beside_it():
+    def report(new):
+        return fold([compared(page("1.4"), page(new), target=f"/{name}", again=page(new)) for name in "abc"])
+
+    assert report("1.4").verdict == "pass"
+    assert [(each.kind, each.place, len(each.routes)) for each in report("1.5").findings] == [
+        ("value", "html:footer", 3)
+    ]
+
+
+def test_a_write_follows_the_reads():
+    reads = [compared(rolled(), rolled(), target=f"/{name}", again=rolled()) for name in "abc"]
+    assert fold([*reads, compared(rolled(), rolled(), target="/never-asked-twice")]).verdict == "pass"
+
+
+def test_live_and_in_replay_the_candidate_is_asked_again_within_bounds_and_production_never(serve, upstream):
+    visits = itertools.count()
+
+    def service(new):
+        def answer(seen):
+            if seen.target == "/tags":
+                return reply({"tags": rng.sample(range(9), 9) if new else [*range(9)]})
+            return reply({"visits": next(visits), "clock": time.strftime("%H:%M:%S"), "price": 5})
+
+        return upstream(answer)
+
+    primary, candidate = service(new=False), service(new=True)
+    sidecar = serve(primary, candidate)
+    sidecar.ask_all([request(f"GET /items/{number}") for number in range(100)] + [request("GET /tags")] * 6)
+    live = sidecar.report()
+    assert (len(primary.requests), 106 < len(candidate.requests) < 150) == (106, True)
+    for report in (live, mirror_json("replay", sidecar.capture, "--candidate", candidate.url)):
+        assert [(each["kind"], each["place"]) for each in report["findings"]] == [("unstable", "$.tags")]
+        assert counts(report) == {"matched": 100, "changed": 6}
+
+
+@pytest.mark.parametrize(("config", "method"), [("candidate.second_asks = 0", "GET"), ("", "POST")])
+def test_nothing_is_asked_twice_where_that_is_off_or_unsafe(serve, upstream, config, method):
+    candidate = upstream(reply({"n": 2}))
+    sidecar = serve(upstream(reply({"n": 1})), candidate, "--allow-writes", "*", config=config)
+    sidecar.ask(request(f"{method} /", body=b""))
+    assert (counts(sidecar.report()), len(candidate.requests)) == ({"changed": 1}, 1)
+
+
+def test_a_reply_that_production_breaks_off_and_the_candidate_does_not(serve, upstream):
+    def broken(peer, _head):
+        peer.send(reply(b"whole")[:-2])
+
+    sidecar = serve(upstream(script=broken), mended := upstream(reply(b"whole")))
+    with sidecar.connect() as client:
+        client.send(request())
+        client.file.read()
+    assert [each["transition"] for each in sidecar.report()["findings"]] == ["closed to 200"]
+    for candidate, expected in ((mended, "changed"), (upstream(script=broken), "skipped.no_reply")):
+        assert counts(mirror_json("replay", sidecar.capture, "--candidate", candidate.url)) == {expected: 1}

@@ -1,0 +1,53 @@
+import json
+import string
+
+import pytest
+
+from tests.support.records import compared, fold
+
+NAMES = [first + second + "na" for first in string.ascii_lowercase for second in "aeiou"]
+OPENAPI = {
+    "servers": [{"url": "https://shop.test/{base}", "variables": {"base": {"default": "v1"}}}],
+    "paths": {"/pets/{name}": {"get": {}}, "/pets/mine": {"get": {}}},
+}
+
+
+def routes(targets, **given):
+    return {row.route for row in fold([compared({}, {}, target=target) for target in targets], **given).routes}
+
+
+@pytest.mark.parametrize(
+    ("targets", "expected"),
+    [
+        (["/v1/orders/1", "/v1/orders/2.json?a=1"], {"/v1/orders/{id}", "/v1/orders/{id}.json"}),
+        (
+            [f"/users/{name}/{page}" for name in (*NAMES, "me") for page in ("orders", "settings")],
+            {f"/users/{name}/{page}" for name in ("{name}", "me") for page in ("orders", "settings")},
+        ),
+        ([f"/users/{name}" for name in NAMES + ["trending"] * 30], {"/users/{name}", "/users/trending"}),
+        ([f"/api/{name}" for name in NAMES[:60]], {f"/api/{name}" for name in NAMES[:60]}),
+        ([f"/users/{name}" for name in NAMES[:3]], {f"/users/{name}" for name in NAMES[:3]}),
+    ],
+)
+def test_inferred(targets, expected):
+    assert routes(targets) == {f"GET {path}" for path in expected}
+
+
+def test_patterns_come_first():
+    assert routes(["/repos/a/b", "/repos/c/1"], routes=["/repos/{owner}/{repo}"]) == {"GET /repos/{owner}/{repo}"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [json.dumps(OPENAPI), "basePath: /v1\r\npaths:\r\n  /pets/{name}:\r\n    get: {}\r\n  /pets/mine: {get: {}}"],
+)
+def test_openapi(tmp_path, text):
+    (tmp_path / "api").write_text(text, "utf-8-sig")
+    found = routes(["/v1/pets/rex", "/v1/pets/mine", "/other/1"], openapi=str(tmp_path / "api"))
+    assert found == {"GET /v1/pets/{name}", "GET /v1/pets/mine", "GET /other/{id}"}
+
+
+def test_one_cause_is_one_finding_whose_id_does_not_depend_on_routes():
+    records = [compared({"n": 1}, {"n": None}, target=f"/{name}") for name in NAMES[:30]]
+    [everywhere], [once] = fold(records).findings, fold(records[:1]).findings
+    assert (everywhere.id, everywhere.count, len(everywhere.routes), len(everywhere.examples)) == (once.id, 30, 30, 3)

@@ -1,0 +1,70 @@
+import json
+import random
+import re
+import time
+import uuid
+
+import pytest
+
+from mirror.cli.arguments import FORMATS
+from tests.support.http import reply, request
+from tests.support.sidecar import mirror
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+LATENCY = re.compile(r'(?s)\n(?:Latency in ms|### Latency|<section id="latency">|  "timing": ).*')
+
+
+def shop(new):
+    rng = random.Random(new)
+
+    def answer(seen):
+        time.sleep(rng.random() / 500)
+        _, what, number = seen.target.split("/")
+        n = int(number)
+        if what == "pages":
+            return reply(
+                f"<html><p class=v{new:d}>Page {n}<footer>{rng.random()} s</footer>".encode(), "Content-Type: text/html"
+            )
+        body = {
+            "refunds": {"paid": n <= (4 if new else 8), "reason": "It needs a manager" if new else "It is too much"},
+            "orders": {"lines": [3, 1, 2] if new else [1, 2, 3], "total": n + (new and n % 2)},
+            "baskets": {},
+        }[what]
+        noise = {"request_id": str(uuid.uuid4()), "took": rng.random()}
+        return reply(body | noise, status=500 if new and what == "baskets" and n % 3 == 0 else 200)
+
+    return answer
+
+
+def test_fifty_runs_give_the_same_bytes_in_every_format(serve, upstream, tmp_path):
+    sidecar, candidate = serve(upstream(shop(False))), upstream(shop(True))
+    sidecar.ask_all(
+        request(f"GET /{what}/{n}") for n in range(12) for what in ("refunds", "orders", "baskets", "pages")
+    )
+    sidecar.stop()
+    [segment] = sidecar.capture.glob("*.jsonl")
+    reports = {name: set() for name in (*FORMATS, "replay")}
+
+    def shuffled(path, seed):
+        lines = path.read_bytes().splitlines(keepends=True)
+        path.write_bytes(b"".join(random.Random(seed).sample(lines, len(lines))))
+
+    for run in range(50):
+        env = {
+            "PYTHONHASHSEED": str(run),
+            "MIRROR_REPLAY_CONCURRENCY": str(1 + run % 16),
+            "MIRROR_COMPARE_DECISIONS": "$.paid",
+        }
+        shuffled(segment, run)
+        folder = tmp_path / str(run)
+        replay = mirror("replay", segment, "--candidate", candidate.url, "--dir", folder, "--format", "json", env=env)
+        reports["replay"].add(LATENCY.sub("", replay.stdout))
+        shuffled(next(folder.glob("*.jsonl")), run)
+        for name in FORMATS:
+            reports[name].add(LATENCY.sub("", mirror("report", folder, "--format", name, "--values", env=env).stdout))
+    assert {name: len(each) for name, each in reports.items()} == dict.fromkeys(reports, 1)
+    assert reports["replay"] == reports["json"]
+    kinds = [each["kind"] for each in json.loads(replay.stdout)["findings"]]
+    assert kinds == ["status", "decision", "value", "order", "wording", "markup"]
+    assert all("$.paid" in text for [text] in reports.values())
