@@ -42,6 +42,10 @@ class Reason(StrEnum):
     BODY_OMITTED = "body_omitted"
     NOT_COMPARABLE = "not_comparable"
     NOISY_BODY = "noisy_body"
+    NOT_EXERCISED = "not_exercised"
+    NO_BEGINNING = "no_beginning"
+    FAILED_STEP = "failed_step"
+    RACED = "raced"
     UNANSWERED = "unanswered"
     BASELINE_FAILED = "baseline_failed"
     WORKER_LOST = "worker_lost"
@@ -67,3 +71,6 @@ CHOSEN: frozenset[str] = frozenset(
         Reason.DELETED,
     }
 )
+
+# A target was not in the state that the request needs.
+OF_STATE = (Reason.NOT_EXERCISED, Reason.NO_BEGINNING, Reason.FAILED_STEP, Reason.RACED)

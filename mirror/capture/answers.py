@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
 
 from mirror.capture.record import Record
-from mirror.reasons import Failure
+from mirror.compare.terms import Kin
+from mirror.reasons import Failure, Reason
 from redact import Response
 
 HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})  # targets do not get these
@@ -34,10 +37,28 @@ class Answer:
         return round(self.duration * 1000, 3)
 
 
+class When(Enum):
+    ALWAYS = auto()
+    ALIKE = auto()  # where the replies match: a difference still counts
+    DIFFERENT = auto()
+    OTHER_MEMBERS = auto()  # where a list has other elements, or another order
+
+
+class Doubt(NamedTuple):
+    """Why an exchange shows nothing about the candidate, and for which replies that holds."""
+
+    reason: Reason
+    when: When
+    departure: str = ""
+
+
 @dataclass(slots=True, repr=False)
 class Answers:
     candidate: Answer
     baseline: Answer | None = None
     again: "Answers | None" = None  # a second ask
+    doubt: Doubt | None = None
+    paired: Iterable[str] = ()  # places where the candidate's own values were replaced by their twins
+    kin: Kin | None = None
     crowded: float = 0  # seconds of the candidate's time that may be our own doing
     earlier: Answer | Record | None = None  # the primary's answer to the same request, a moment before

@@ -13,13 +13,13 @@ from mirror.capture.record import (
     Comparison,
     Difference,
     Record,
-    parse_time,
 )
+from mirror.capture.requests import recorded_answer
 from mirror.compare import traits
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.recorded import as_recorded, compare_omitted, compare_recorded
 from mirror.compare.replies import Reply, compare
-from mirror.compare.terms import Terms, names_in
+from mirror.compare.terms import Kin, Terms, names_in
 from mirror.config.settings import Settings
 from mirror.reasons import Failure, Reason
 from redact import Body, RedactedExchange, RedactedResponse, Redactor, Request
@@ -47,7 +47,7 @@ class Comparer:
     ) -> tuple[RedactedExchange, Comparison]:
         """With the primary's answer or the baseline's, both raw."""
         answers = {name: each for name, each in _by_name(expected, asked).items() if each and each.reply}
-        terms = self._terms(request, origin)
+        terms = self._terms(request, origin, asked.kin)
         raw = {name: Reply(each.reply, each.time, terms) for name, each in answers.items() if each.reply}
         is_answered = _CANDIDATE in raw
         found = compare(raw[_EXPECTED], raw[_CANDIDATE]) if is_answered else []
@@ -107,8 +107,8 @@ class Comparer:
             request_is_redacted=True,
         )
         assert exchange.response
-        terms = self._terms(request, record.origin)
-        expected = Reply.stored(record.response, _recorded_answer(record).time, terms)
+        terms = self._terms(request, record.origin, asked.kin)
+        expected = Reply.stored(record.response, recorded_answer(record).time, terms)
         redacted = Reply.stored(exchange.response, candidate.time, terms)
         raw = Reply(candidate.reply, candidate.time, terms)
         actual = as_recorded(expected, raw, redacted)
@@ -130,7 +130,7 @@ class Comparer:
                 comparison.replies[CANDIDATE_AGAIN] = _timed(exchange.others[0], again)
         earlier = asked.earlier
         if isinstance(earlier, Record) and earlier.response and earlier.redaction.key == record.redaction.key:
-            first, second = (record.response, _recorded_answer(record)), (earlier.response, _recorded_answer(earlier))
+            first, second = (record.response, recorded_answer(record)), (earlier.response, recorded_answer(earlier))
             self._add_pair(comparison, PRIMARY, first, second, terms)
         return comparison
 
@@ -149,7 +149,7 @@ class Comparer:
             ticked = _ticked(first[1], second[1])
             comparison.varied[name] = stating.pair(found, (one, one), (other, other), ticked, self._redactor.key)
 
-    def _terms(self, request: Request, origin: str | None) -> Terms:
+    def _terms(self, request: Request, origin: str | None, kin: Kin | None) -> Terms:
         hosts, own = [*self._hosts, *([origin] if origin else [])], list(self._own_headers)
         for name, value in request.headers:
             if (name := name.lower()) == "host":
@@ -158,7 +158,7 @@ class Comparer:
                 own.append((name, value[:100]))
         path = segments(request.target) if self._rules else []
         rules = tuple(rule for rule in self._rules if rule.place.applies_to(request.method, path))
-        return Terms(rules, self._named, tuple(hosts), tuple(own))
+        return Terms(rules, self._named, tuple(hosts), tuple(own), kin)
 
 
 def beside_broken(against: Against, failure: str, asked: Answers) -> Comparison:
@@ -196,11 +196,6 @@ def _mark_shared(found: list[RawDifference], expected: Reply, baseline: Reply, c
             each.traits += (traits.SHARED,)
 
 
-def _recorded_answer(record: Record) -> Answer:
-    duration = ((record.response and record.response.duration_ms) or 0) / 1000
-    return Answer(None, "", parse_time(record.time) + duration, duration)
-
-
 def _ticked(one: Answer, other: Answer) -> bool:
     return int(one.time) < int(other.started) or int(other.time) < int(one.started)
 
@@ -213,6 +208,7 @@ def _outcome(against: Against, differences: list[Difference], unread: str | None
         {},
         differences,
         unread,
+        paired=list(asked.paired),
         duration_ms=asked.candidate.milliseconds,
         crowded_ms=round(asked.crowded * 1000, 1),
     )

@@ -23,6 +23,7 @@ class Manifest(Struct, kw_only=True):
     ended: str | None = None
     stopped: str | None = None
     unread: bool = False  # the budget ended before a replay had read its capture
+    not_reset: bool = False  # a replay sent writes to a target that has no reset command
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     deleted_segments: int = 0
     last_deleted: list[str] = []

@@ -55,6 +55,8 @@ class Comparison(Struct, omit_defaults=True):
     replies: dict[str, RedactedResponse]
     differences: list[Difference]
     reason: str | None = None  # beside `differed`: why the rest was not compared
+    departure: str = ""  # beside such a reason: how the targets departed from production
+    paired: list[str] = []
     varied: dict[str, Pair] = {}
     duration_ms: float | None = None  # the candidate's
     crowded_ms: float = 0  # at most this much of it is our own doing
@@ -77,6 +79,8 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     time: str
     route: str
     origin: str | None = None  # the primary's host and port
+    session: str | None = None  # a keyed digest
+    needs: list[str] = []  # the ids of the records that handed out what its request uses
     request: RedactedRequest
     response: RedactedResponse | None
     error: str | None = None
@@ -94,6 +98,10 @@ def format_time(seconds: float) -> str:
 
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
+
+
+def new_id() -> str:
+    return "r_" + token_hex(12)
 
 
 def unique_name() -> str:

@@ -1,5 +1,8 @@
-"""A recorded request as it is sent again."""
+"""A recorded request as it is sent again, and the answer that it had."""
 
+from mirror.capture.answers import Answer
+from mirror.capture.record import Record, parse_time
+from mirror.compare.replies import stored_response
 from redact import RedactedRequest, Request, content
 
 
@@ -13,3 +16,12 @@ def restore(recorded: RedactedRequest) -> Request:
     except content.Unreadable:
         raise ValueError("unknown encoding") from None
     return Request(recorded.method, recorded.target, recorded.headers, data, recorded.trailers)
+
+
+def recorded_answer(record: Record) -> Answer:
+    """Raises ValueError for a body that cannot be decoded."""
+    reply = record.response
+    duration = max((reply and reply.duration_ms) or 0, 0) / 1000
+    return Answer(
+        stored_response(reply) if reply else None, record.error or "", parse_time(record.time) + duration, duration
+    )

@@ -1,16 +1,20 @@
 """Turns raw exchanges and replies into records. Nothing else can make what a writer accepts."""
 
 import os
+from collections.abc import Sequence
 from secrets import token_hex
-from typing import final
+from typing import NamedTuple, final
 
 import msgspec
 
-from mirror.capture.answers import Answer, Answers
+from mirror.capture.answers import Answer, Answers, When
 from mirror.capture.comparing import Comparer, beside_broken
-from mirror.capture.record import FORMAT, Comparison, Record, Redaction, encode, format_time
+from mirror.capture.operations import operation_of
+from mirror.capture.record import FORMAT, Comparison, Record, Redaction, encode, format_time, new_id
 from mirror.capture.requests import restore
 from mirror.capture.route import DeclaredRoutes, route_of
+from mirror.compare import traits
+from mirror.compare.difference import Aspect
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
 from redact import Redactor, Request
@@ -32,6 +36,12 @@ class Redacted:
         self.line = encode(record) + b"\n"
 
 
+class Lineage(NamedTuple):
+    id: str
+    session: str | None = None  # raw
+    needs: Sequence[str] = ()
+
+
 class Sealer:
     def __init__(self, redactor: Redactor, run: str, settings: Settings) -> None:
         self._redactor = redactor
@@ -41,7 +51,14 @@ class Sealer:
         self._declared = DeclaredRoutes(settings.compare)
         self._origin = settings.primary.url.authority if settings.primary.url else None
 
-    def live(self, seq: int, request: Request, primary: Answer, asked: Answers | Reason | None) -> Redacted:
+    def live(
+        self,
+        seq: int,
+        request: Request,
+        primary: Answer,
+        asked: Answers | Reason | None,
+        lineage: Lineage | None = None,
+    ) -> Redacted:
         """`asked` is the targets' answers, or why they were not asked, or None with no candidate."""
         comparison: Comparison | None
         if isinstance(asked, Answers) and not primary.failure:
@@ -54,28 +71,38 @@ class Sealer:
                 comparison = Comparison("primary", "skipped", {}, [], asked) if asked else None
         if exchange.response:
             exchange.response.duration_ms = primary.milliseconds
-        method, target = request.method, exchange.request.target
+        method, target, body = request.method, exchange.request.target, exchange.request.body
+        route = self._declared.find(method, target) or route_of(method, target, exchange.replacements)
+        operation = operation_of((body and body.text) or "", target)
         record = Record(
             v=FORMAT,
-            id="r_" + token_hex(12),
+            id=new_id(),
             run=self._run,
             source=self._source,
             seq=seq,
             time=format_time(primary.started),
-            route=self._declared.find(method, target) or route_of(method, target, exchange.replacements),
+            route=f"{route}#{operation}" if operation else route,
             origin=self._origin,
             request=exchange.request,
             response=exchange.response,
             error=primary.failure or None,
-            comparison=comparison,
+            comparison=comparison and _with_doubt(comparison, asked),
             redaction=Redaction(SCHEME, self._redactor.key.id, self._redactor.policy_id, exchange.replacements),
         )
-        return Redacted(record, _SEAL)
+        return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
 
-    def replayed(self, record: Record, asked: Answers) -> Redacted:
+    def with_lineage(self, record: Record, lineage: Lineage) -> Record:
+        session = lineage.session and self._redactor.key.digest(b"session " + lineage.session.encode(errors="replace"))
+        return msgspec.structs.replace(
+            record, id=lineage.id, session=session and session[:16], needs=list(lineage.needs)
+        )
+
+    def replayed(self, record: Record, asked: Answers | Reason) -> Redacted:
         """The record's own request and reply are never redacted again: that would change their pseudonyms."""
         request = restore(record.request)
-        if record.error and record.response and (asked.baseline is None or asked.baseline.failure == record.error):
+        if isinstance(asked, Reason):
+            comparison = Comparison("recorded", "skipped", {}, [], asked)
+        elif record.error and record.response and (asked.baseline is None or asked.baseline.failure == record.error):
             comparison = beside_broken("baseline" if asked.baseline else "recorded", record.error, asked)
         elif asked.baseline is None:
             comparison = self._comparer.recorded(record, request, asked)
@@ -84,5 +111,23 @@ class Sealer:
         else:
             comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
         return Redacted(
-            msgspec.structs.replace(record, run=self._run, source=self._source, comparison=comparison), _SEAL
+            msgspec.structs.replace(
+                record, run=self._run, source=self._source, comparison=_with_doubt(comparison, asked)
+            ),
+            _SEAL,
         )
+
+
+def _with_doubt(comparison: Comparison, asked: object) -> Comparison:
+    if not isinstance(asked, Answers) or asked.doubt is None or comparison.outcome == "failed":
+        return comparison
+    reason, when, departure = asked.doubt
+    unexplained = [each for each in comparison.differences if not traits.EXPLAINED.intersection(each.traits)]
+    if when == When.OTHER_MEMBERS:
+        of_lists = (Aspect.MEMBERS, Aspect.LENGTH, Aspect.ORDER)
+        unexplained = [each for each in unexplained if each.aspect in of_lists or each.place.endswith("[*]")]
+    if unexplained or when in (When.ALWAYS, When.ALIKE):
+        comparison.reason, comparison.departure = reason, departure
+        if when != When.ALIKE or not comparison.differences:
+            comparison.outcome = "skipped"
+    return comparison

@@ -22,11 +22,7 @@ class Reply:
 
     @classmethod
     def stored(cls, response: RedactedResponse, time: float, terms: Terms) -> "Reply":
-        body = response.body or Body("")
-        pairs = [pair for pair in response.headers if pair[0].lower() != "content-encoding"]
-        return cls(
-            Response(response.status, pairs, body if body.omitted else body.decoded(), response.trailers), time, terms
-        )
+        return cls(stored_response(response), time, terms)
 
     @cached_property
     def head(self) -> tuple[headers.Fields, headers.Cookies]:
@@ -48,6 +44,12 @@ class Reply:
         if not self.data:
             return documents.BINARY, None
         return documents.read(self.data, self.head[0].get("content-type", ""), self.terms.named)
+
+
+def stored_response(response: RedactedResponse) -> Response:
+    body = response.body or Body("")
+    pairs = [pair for pair in response.headers if pair[0].lower() != "content-encoding"]
+    return Response(response.status, pairs, body if body.omitted else body.decoded(), response.trailers)
 
 
 def compare(expected: Reply, actual: Reply) -> list[RawDifference]:

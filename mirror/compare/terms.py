@@ -4,10 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from typing import Any
 
 from mirror.compare.rules import Rule
 from mirror.compare.traits import Times
 from redact.places import Place
+
+# Whether two values are one thing on two servers. The last argument says that no field's name tells what they are.
+Kin = Callable[[Any, Any, bool], bool]
 
 OWN_HOST = "\ue000"  # stands for a server's own host and port
 _LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]")
@@ -25,6 +29,7 @@ class Terms:
     own_headers: tuple[
         tuple[str, str], ...
     ] = ()  # those that only a copy of the request has, or lacks; "" is any value
+    kin: Kin | None = None
 
 
 @dataclass(slots=True)

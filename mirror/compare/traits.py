@@ -15,7 +15,9 @@ SAME_VALUE = "same_value"  # one instant or number, written in two ways
 MESSAGE = "message"  # prose for people, with the same numbers and codes in it
 FILE_TIME = "file_time"  # the date or tag of a file whose bytes are the same
 SHARED = "shared"  # the baseline answered as the candidate did
+PAIRED = "paired"  # each server's own time or id for one thing
 WHOLE = "whole"  # of a body that could not be taken apart
+EXPLAINED = frozenset({FRESH, FILE_TIME, SHARED, PAIRED})
 
 _NOW = 30.0  # seconds between a reply's time and a "now" in it, for clocks that disagree
 _ROUNDING = 2.0  # seconds, by which two deadlines of one length may be off

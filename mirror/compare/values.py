@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from mirror.compare import slots, traits, wording
 from mirror.compare.difference import Aspect, RawDifference, type_name
@@ -21,7 +22,7 @@ def compare(pair: RawDifference, context: Context) -> Iterator[RawDifference]:
         for step in pair.path[2 if pair.path[0] in ("html", "csv") else 1 :]
         if isinstance(step, str) and step != TEXT
     ]
-    found, is_reshaped = traits.of(names[-1] if names else "", expected, actual, context.times)
+    found, is_reshaped = _traits(names[-1] if names else "", expected, actual, context, pair.path[0] == "html")
     met = tuple(
         rule.trait
         for rule in context.terms.rules
@@ -36,13 +37,20 @@ def compare(pair: RawDifference, context: Context) -> Iterator[RawDifference]:
             found = (traits.MESSAGE,)
         elif not is_reshaped and (differing := slots.differing(expected, actual)):
             for slot in differing:
-                found, is_reshaped = traits.of(slot.name, slot.expected, slot.actual, context.times)
+                found, is_reshaped = _traits(slot.name, slot.expected, slot.actual, context, True)
                 is_same = traits.SAME_VALUE in found and traits.instant(slot.expected) is None  # 1.10 may be a version
                 yield replace(
                     pair, aspect=_aspect(is_reshaped), traits=(() if is_same else found) + met, slot=slot.identity
                 )
             return
     yield replace(pair, aspect=_aspect(is_reshaped), traits=found + met)
+
+
+def _traits(name: str, expected: Any, actual: Any, context: Context, is_nameless: bool) -> tuple[tuple[str, ...], bool]:
+    found, is_reshaped = traits.of(name, expected, actual, context.times)
+    if not found and context.terms.kin and context.terms.kin(expected, actual, is_nameless):
+        return (traits.PAIRED,), is_reshaped
+    return found, is_reshaped
 
 
 def _aspect(is_reshaped: bool) -> Aspect:

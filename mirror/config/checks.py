@@ -1,15 +1,21 @@
 """What is checked before anything starts: settings against each other, and the files that they name."""
 
 import os
+import socket
 import ssl
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 
 from mirror.config.serving import ProxySettings, UpstreamSettings
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
+from mirror.wire.address import Address
 
-_WRITES = "writes are sent to the candidate: it must have its own data, with mail, payments and webhooks off"
+_WRITES = (
+    "writes are sent, and even a login writes: each target must have data of its own, "
+    "with mail, payments and webhooks off"
+)
 
 
 def check_serving(settings: Settings) -> list[str]:
@@ -30,15 +36,45 @@ def check_serving(settings: Settings) -> list[str]:
 
 
 def check_targets(settings: Settings) -> list[str]:
+    """Runs no command."""
     for table, target in (("candidate", settings.candidate), ("baseline", settings.baseline)):
         if target.url:
             _check_tls(table, target)
-            try:
-                for header in target.headers:
-                    header.read()
-            except ValueError as error:
-                raise UsageError(f"{table}.headers: {error}") from None
-    return [_WRITES] if settings.candidate.url and settings.candidate.allow_writes else []
+            for each in (each for each in (*target.headers, *target.fields) if each.source != "command"):
+                try:
+                    each.read()
+                except ValueError as error:
+                    raise UsageError(f"{table}.{'fields' if each.place else 'headers'}: {error}") from None
+    if not (settings.candidate.url and settings.candidate.allow_writes):
+        return []
+    _check_apart(settings)
+    return [_WRITES]
+
+
+def _check_apart(settings: Settings) -> None:
+    servers = [
+        (table, each) for table in ("primary", "candidate", "baseline") if (each := getattr(settings, table)).url
+    ]
+    for (first, one), (second, other) in combinations(servers, 2):
+        is_virtual = one.host != other.host and not one.url.is_same_socket(other.url)
+        if not is_virtual and _is_one_socket(one.url, other.url):
+            raise UsageError(f"{second}.url leads to the {first}, which would get each write twice; name a copy")
+
+
+def _is_one_socket(one: Address, other: Address) -> bool:
+    if one.path or other.path:
+        return bool(one.path and other.path) and os.path.realpath(one.path) == os.path.realpath(other.path)
+    if one.is_same_socket(other) or one.port != other.port:
+        return one.is_same_socket(other)
+    # Without a `host` setting, two names behind one address get the same recorded Host, and are one site.
+    return bool(_addresses(one) & _addresses(other))
+
+
+def _addresses(address: Address) -> set[object]:
+    try:
+        return {each[4][0] for each in socket.getaddrinfo(address.host, address.port)}
+    except OSError:
+        return set()
 
 
 def check_folder(name: str, folder: Path) -> None:

@@ -3,22 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from mirror.compare.rules import Rule as CompareRule
 from mirror.config import openapi, values
 from mirror.config.accepted import DEFAULT_FILE
-from mirror.config.headers import Header, parse_headers
 from mirror.config.serving import ProxySettings, UpstreamSettings
+from mirror.config.sessions import SessionSettings
+from mirror.config.supplied import Supplied, parse_fields, parse_headers
 from mirror.config.values import setting
 from redact import Policy, Rule
-from redact.places import Place
+from redact.places import Place, Steps
 from redact.routes import Route
-
-T = TypeVar("T")
 
 _routes = values.list_of(Route.parse)
 _places = values.list_of(Place.parse)
+
+
+def _switch_or_routes(value: object) -> bool | tuple[Route, ...]:
+    return _routes(value) if isinstance(value, list) or "/" in str(value) else values.switch(value)
 
 
 def _selectors(key: str) -> Callable[[object], tuple[str, ...]]:
@@ -30,26 +32,19 @@ def _selectors(key: str) -> Callable[[object], tuple[str, ...]]:
     return values.list_of(checked, split=key != "patterns")
 
 
-def _rules(section: str, parse: Callable[[dict[str, object]], T]) -> Callable[[object], tuple[T, ...]]:
-    def parse_all(tables: object) -> tuple[T, ...]:
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise ValueError(f"write each rule as a [[{section}.rules]] table")
-        rules = []
-        for number, table in enumerate(tables, 1):
-            try:
-                rules.append(parse(table))
-            except ValueError as error:
-                raise ValueError(f"rule {number}: {error}") from None
-        return tuple(rules)
-
-    return parse_all
-
-
 @dataclass(frozen=True, slots=True)
 class TargetSettings(UpstreamSettings):
     timeout: float = setting(values.duration, "10s")
-    headers: tuple[Header, ...] = setting(parse_headers, {})
+    headers: tuple[Supplied, ...] = setting(parse_headers, {})
+    fields: tuple[Supplied, ...] = setting(parse_fields, {})
     marker: bool = setting(values.switch, True)
+    reset: str = setting(values.text, "")
+
+    def replaces(self, steps: Steps) -> bool:
+        """Whether the target gets a supplied value at this place, on every route."""
+        name = "cookie" if steps[0] == "cookie" else steps[-1] if steps[0] == "header" else None
+        places = (each.place for each in self.fields if each.place and each.place.route is None)
+        return any(each.name.lower() == name for each in self.headers) or any(each.covers(steps) for each in places)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +56,7 @@ class CandidateSettings(TargetSettings):
     exclude: tuple[Route, ...] = setting(_routes, [])
     allow_writes: tuple[Route, ...] = setting(_routes, [])
     writes: tuple[Route, ...] = setting(_routes, [])
+    graphql_queries: bool | tuple[Route, ...] = setting(_switch_or_routes, False)
     logout_is_write: bool = setting(values.switch, True)
     rate: float = setting(values.number, 0)
     concurrency: int = setting(values.positive, 64)
@@ -84,7 +80,7 @@ class RedactSettings:
     places: tuple[str, ...] = setting(_selectors("places"), [])
     patterns: tuple[str, ...] = setting(_selectors("patterns"), [])
     keep: tuple[str, ...] = setting(_selectors("places"), [])
-    rules: tuple[Rule, ...] = setting(_rules("redact", Rule.from_table), [])
+    rules: tuple[Rule, ...] = setting(values.tables_of("redact.rules", Rule.from_table), [])
     allow_list: bool = setting(values.switch, False)
     readable_html: bool = setting(values.switch, False)
 
@@ -104,7 +100,7 @@ class RedactSettings:
 class CompareSettings:
     ignore: tuple[Place, ...] = setting(_places, [])
     decisions: tuple[Place, ...] = setting(_places, [])
-    rules: tuple[CompareRule, ...] = setting(_rules("compare", CompareRule.from_table), [])
+    rules: tuple[CompareRule, ...] = setting(values.tables_of("compare.rules", CompareRule.from_table), [])
     routes: tuple[Route, ...] = setting(_routes, [])
     openapi: tuple[Route, ...] | None = setting(openapi.read_routes)
     accepted: Path = setting(values.path, DEFAULT_FILE)
@@ -128,6 +124,7 @@ class ReplaySettings:
     budget: float = setting(values.duration, "90s")
     max_requests: int = setting(values.whole, 0)
     concurrency: int = setting(values.positive, 8)
+    reset_timeout: float = setting(values.duration, "5m")
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +139,7 @@ class Settings:
     primary: UpstreamSettings
     candidate: CandidateSettings
     baseline: TargetSettings
+    sessions: SessionSettings
     capture: CaptureSettings
     redact: RedactSettings
     compare: CompareSettings

@@ -122,6 +122,21 @@ def list_of(parse: Callable[[str], T], split: bool = True) -> Callable[[object],
     return parse_all
 
 
+def tables_of(name: str, parse: Callable[[dict[str, object]], T]) -> Callable[[object], tuple[T, ...]]:
+    def parse_all(tables: object) -> tuple[T, ...]:
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise ValueError(f"write each rule as a [[{name}]] table")
+        rules = []
+        for number, table in enumerate(tables, 1):
+            try:
+                rules.append(parse(table))
+            except ValueError as error:
+                raise ValueError(f"rule {number}: {error}") from None
+        return tuple(rules)
+
+    return parse_all
+
+
 def network(value: str) -> Network:
     try:
         return ipaddress.ip_network(value, strict=False)

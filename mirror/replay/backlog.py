@@ -1,11 +1,11 @@
-"""A capture's records in the order that their requests arrived, which is not the order they were written in."""
+"""A capture's records in the order that their replies ended, in which they were mirrored live too."""
 
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
 
 from mirror.capture.reader import Capture
-from mirror.capture.record import Record, decode
+from mirror.capture.record import Record, decode, parse_time
 from mirror.errors import UsageError
 from mirror.replay.alarm import OutOfTime, alarm
 
@@ -16,13 +16,14 @@ class Backlog:
     def __init__(self, capture: Capture, deadline: float, is_interrupted: Callable[[], bool]) -> None:
         self.whole = False  # until every record has been read
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115  closed by `close`
-        entries: dict[str, tuple[str, int, int, int]] = {}
+        entries: dict[str, tuple[float, int, int, int]] = {}
         with contextlib.suppress(OutOfTime), alarm(deadline):
             for record, line in capture.records():
                 if is_interrupted():
                     break
                 if record.id not in entries:  # an earlier replay's records may stand beside the capture's
-                    entries[record.id] = (record.time, record.seq, self._keep(line), len(line))
+                    took = max((record.response and record.response.duration_ms) or 0, 0) / 1000
+                    entries[record.id] = (parse_time(record.time) + took, record.seq, self._keep(line), len(line))
             else:
                 self.whole = True
         self._entries = sorted(entries.values())

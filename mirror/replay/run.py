@@ -17,11 +17,12 @@ from mirror.capture.answers import Answers, has_answered
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.reader import Capture
 from mirror.capture.record import Record, format_time, parse_time, unique_name
-from mirror.capture.requests import restore
+from mirror.capture.requests import recorded_answer, restore
 from mirror.capture.sealing import Redacted, Sealer
 from mirror.capture.writer import SegmentWriter
 from mirror.config import accepted
 from mirror.config.settings import Settings
+from mirror.errors import UsageError
 from mirror.reasons import Reason
 from mirror.replay.alarm import OutOfTime, alarm
 from mirror.replay.backlog import Backlog
@@ -31,6 +32,8 @@ from mirror.shadow.repeats import RecentWrites, Repeats
 from mirror.shadow.second_asks import SecondAsks
 from mirror.shadow.selection import RateCap, is_stream, select
 from mirror.shadow.sender import Sender
+from mirror.state.steps import Step
+from mirror.state.tracker import Tracker
 from redact import Body, Redactor, Request
 
 _LOADING_SHARE = 1 / 3  # of the budget
@@ -41,9 +44,7 @@ _REPORT_RESERVE = 0.1  # seconds of the budget
 @dataclass(slots=True, repr=False)
 class _Sent:
     record: Record
-    request: Request
-    is_write: bool
-    took: float
+    step: Step
     overdue: float
     earlier: Record | None
 
@@ -59,6 +60,7 @@ class Replay:
         self._sealer = Sealer(redactor, self._manifest.run, settings)
         self._fold = Fold(settings, accepted.read(settings.compare.accepted))
         self._sender: Sender
+        self._tracker = Tracker(settings, is_redacted=True)
         self._rate = RateCap(settings.candidate.rate, time.monotonic())
         self._writes = RecentWrites()
         self._repeats = Repeats[Record](self._writes)
@@ -66,8 +68,9 @@ class Replay:
         folder, capture = settings.replay.dir, settings.capture
         self._writer = SegmentWriter(folder, "replay", capture.segment_size, capture.segment_age) if folder else None
         self._left = 0  # records that are neither compared nor counted yet
+        self._sent = 0
         self._end = 0.0
-        self._interrupted = self._out_of_time = False
+        self._is_started = self._interrupted = self._out_of_time = False
 
     def run(self, capture: Capture, started: float) -> Report:
         """`started` is when the budget began, by `time.monotonic`."""
@@ -101,40 +104,63 @@ class Replay:
         while not (sending.done() or self._interrupted) and (left := self._deadline - time.monotonic()) > 0:
             await asyncio.wait([sending], timeout=min(left, 0.05))
         in_time = sending.done() and not self._out_of_time
-        stopped = "interrupted" if self._interrupted else sending.result() if in_time else "budget"
-        sending.cancel()
-        await sender.close()
-        return stopped
+        try:
+            return "interrupted" if self._interrupted else sending.result() if in_time else "budget"
+        finally:
+            sending.cancel()
+            await sender.close()
 
     async def _send(self, backlog: Backlog, sender: Sender) -> str:
-        sent, stopped = 0, "exhausted"
+        await sender.start(self._credential_failed)
+        self._is_started = True
+        stopped = "exhausted"
         for record in backlog:
             await asyncio.sleep(0)  # a long stretch of skipped records must not outlast the budget
             try:
-                request = restore(record.request)
-                reason, is_write = select(request, self._settings.candidate)
-                if is_write:
-                    self._writes.note(request, parse_time(record.time))
-                if reason := reason or self._reason_to_skip(record, request):
-                    self._skip(reason)
+                if (step := self._admit(record)) is None:
                     continue
-                if sent == self._settings.replay.max_requests > 0:
+                if self._sent == self._settings.replay.max_requests > 0:
                     stopped = "limit"
                     break
-                await sender.turn(is_write)
-                while wait := self._rate.take(time.monotonic()):  # noqa: ASYNC110
-                    await asyncio.sleep(wait)
-                took = max((record.response and record.response.duration_ms) or 0, 0) / 1000
-                overdue = time.monotonic() + _PATIENCE + 10 * took
-                job = _Sent(
-                    record, request, is_write, took, overdue, None if is_write else self._earlier(record, request)
-                )
-                sender.send(request, is_write, took, math.inf, partial(self._answered, job))
-                sent += 1
+                await self._send_one(record, step, sender)
             except ValueError:
                 self._skip(Reason.UNREADABLE)
         await sender.idle()
         return stopped
+
+    def _admit(self, record: Record) -> Step | None:
+        request, source = restore(record.request), recorded_answer(record)
+        reason, is_write = select(request, self._settings.candidate)
+        step = self._tracker.note(record.id, request, source, is_write, reason is None)
+        if is_write:
+            self._writes.note(request, source.started)
+        if reason := reason or self._reason_to_skip(record, request):
+            self._tracker.unsent(step, reason)
+            self._skip(reason)
+            return None
+        return step
+
+    async def _send_one(self, record: Record, step: Step, sender: Sender) -> None:
+        await sender.turn(step.is_write, partial(self._tracker.is_ready, step))
+        if reason := self._tracker.obstacle(step):
+            self._tracker.unsent(step, reason)
+            self._record(self._sealer.replayed(record, reason))
+            return
+        while wait := self._rate.take(time.monotonic()):  # noqa: ASYNC110
+            await asyncio.sleep(wait)
+        took = step.source.duration
+        earlier = None if step.is_write else self._earlier(record, step.request.message)
+        job = _Sent(record, step, time.monotonic() + _PATIENCE + 10 * took, earlier)
+        requests = self._tracker.requests(step, sender.fields)
+        sender.send(requests, step.is_write, took, math.inf, partial(self._answered, job))
+        self._sent += 1
+        targets = (self._settings.candidate, self._settings.baseline)
+        self._manifest.not_reset |= step.is_write and any(each.url and not each.reset for each in targets)
+
+    def _credential_failed(self, message: str) -> None:
+        if not self._is_started:
+            raise UsageError(message)
+        self._warn(f"{message}; the last value stays")
 
     def _reason_to_skip(self, record: Record, request: Request) -> Reason | None:
         if record.comparison and record.comparison.reason == Reason.MARKED:
@@ -167,19 +193,23 @@ class Replay:
             answers = asking.result()
             answers.earlier = job.earlier
             with alarm(self._deadline):
+                self._tracker.take_in(job.step, answers)
                 sealed = self._sealer.replayed(job.record, answers)
-            pause = None if job.is_write else self._second_asks.pause(sealed.record)
+            pause = None if job.step.is_write else self._second_asks.pause(sealed.record)
             if pause is None:
                 self._record(sealed)
                 return
             has_time = time.monotonic() + pause + _PATIENCE < self._deadline
             on_end = partial(self._answered_again, job, answers, sealed)
-            self._sender.send_again(job.request, job.took, pause if has_time else 0, len(sealed.line), on_end)
+            self._sender.send_again(
+                job.step.sent, job.step.source.duration, pause if has_time else 0, len(sealed.line), on_end
+            )
 
     def _answered_again(self, job: _Sent, answers: Answers, sealed: Redacted, again: Answers | None) -> None:
         if again:
             answers.again = again
             with self._boundary(lambda: None), alarm(self._deadline):
+                self._tracker.take_in_again(job.step, again)
                 sealed = self._sealer.replayed(job.record, answers)
         self._record(sealed)
 

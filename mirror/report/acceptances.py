@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from mirror.config.accepted import Accepted
-from mirror.report.routes import Merged, is_placeholder, split
+from mirror.report.routes import Merged, is_placeholder, operation, split
 
 
 class Acceptances:
@@ -30,7 +30,7 @@ def _covers(listed: str, route: str, fixed: frozenset[int]) -> bool:
     if listed == "*":
         return True
     (wanted_method, wanted), (method, path) = split(listed), split(route)
-    return (wanted_method, len(wanted)) == (method, len(path)) and all(
+    return (wanted_method, len(wanted), operation(listed)) == (method, len(path), operation(route)) and all(
         _fits(*pair, at in fixed) for at, pair in enumerate(zip(wanted, path, strict=True))
     )
 

@@ -25,9 +25,11 @@ class Traits(Struct, frozen=True, array_like=True):
     is_declared: bool
     outcome: str
     reason: str = ""
+    departure: str = ""
     is_altered: bool = False  # its request was sent with pseudonyms, and its reply held against a recording
     marks: tuple[Mark, ...] = ()
     pairs: tuple[tuple[str, Pair], ...] = ()
+    paired: tuple[str, ...] = ()
 
 
 class Sample(Struct, array_like=True, order=True, gc=False):

@@ -18,7 +18,7 @@ from mirror.report.judgement import Judgement, identity, judge
 from mirror.report.marks import Marker
 from mirror.report.model import Replay, Report, Timing
 from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
-from mirror.report.routes import Merged
+from mirror.report.routes import Merged, operation
 from mirror.report.totals import Totals
 
 _SECONDS_PER_PART = 60e-6  # that `report` takes for a cohort or a mark, with room for a slow machine
@@ -42,17 +42,21 @@ class Fold:
             if message and message.body and message.body.omitted:
                 self._omitted[message.body.omitted] += 1
         declared = self._declared.find(request.method, request.target)
-        route = declared or record.route
+        route = declared + operation(record.route) if declared else record.route
         self._traffic.add(route)
         if comparison is None or comparison.outcome == "skipped":
             reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
-            self._cohorts.add(Traits(route, bool(declared), "skipped", reason), record, {})
+            self._cohorts.add(
+                Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), record, {}
+            )
             return
         marks = self._marker.marks(record, comparison)
         is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
-        how = comparison.outcome, comparison.reason or "", is_altered
+        how = comparison.outcome, comparison.reason or "", comparison.departure, is_altered
         pairs = tuple(sorted(comparison.varied.items()))
-        self._cohorts.add(Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs), record, marks)
+        self._cohorts.add(
+            Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), record, marks
+        )
 
     def count(self, outcome: str, reason: str, count: int = 1) -> None:
         """Exchanges that have no record."""
@@ -101,7 +105,7 @@ class _Draft:
     def add(self, route: Merged, cohort: Cohort, judgement: Judgement) -> None:
         totals, count = self.totals, cohort.count
         totals.add(judgement.outcome, judgement.reason, count)
-        self._table.add(route.text, judgement.outcome, cohort)
+        self._table.add(route.text, judgement, cohort)
         for place, why in judgement.noise:
             self._noise.add(place, why, route.text, count)
         open_kinds = set()
@@ -118,7 +122,7 @@ class _Draft:
     def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str]) -> Report:
         totals, routes = self.totals, self._table.rows()
         decided, why = verdict.decide(
-            totals.counts, totals.open, totals.lost, totals.unanswered, self._settings.compare
+            totals.counts, totals.open, totals.lost, totals.reasons["skipped"], self._settings.compare
         )
         stops = sorted(each.stopped or "interrupted" for each in manifests if each.command == "replay")
         notes = list(totals.notes(manifests))
@@ -149,4 +153,5 @@ class _Draft:
 
 
 def _is_altered(record: Record) -> bool:
-    return any(each.place.startswith("request.") for each in record.redaction.places)
+    """A credential's pseudonym is replaced or refused, and so changes no reply unnoticed."""
+    return any(each.place.startswith("request.") and each.kind != "secret" for each in record.redaction.places)

@@ -46,7 +46,8 @@ def judge(route: str, traits: Traits, learned: Mapping[tuple[str, Site], str]) -
     if traits.outcome == "skipped":
         return Judgement("skipped", traits.reason)
     causes: dict[Cause, int] = {}
-    noise, reason = set(), traits.reason
+    noise: set[tuple[str, str]] = {(place, Why.PAIRED) for place in traits.paired}
+    reason = traits.reason
     for at, mark in enumerate(traits.marks):
         meaning = mark.noise or (learned.get((route, site_of(mark)), "") if can_be_noise(mark) else "")
         if meaning in ("", UNSTABLE, RESHAPED):

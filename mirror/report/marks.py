@@ -23,6 +23,7 @@ class Why(StrEnum):
     FRESH = traits.FRESH
     FILE_TIME = traits.FILE_TIME
     SHARED = traits.SHARED
+    PAIRED = traits.PAIRED
     VARIES = "varies"
     PRESUMED = "presumed"
 
@@ -89,9 +90,9 @@ class Marker:
             return reformatted, ""
         if deciding and kind not in ("order", "markup"):
             return "decision", ""
-        if traits.FRESH in has and difference.aspect == Aspect.FORMAT:
+        if (traits.FRESH in has or traits.PAIRED in has) and difference.aspect == Aspect.FORMAT:
             return reformatted, ""
-        noise = next((why for why in (Why.FRESH, Why.FILE_TIME, Why.SHARED) if why in has), "")
+        noise = next((why for why in (Why.FRESH, Why.FILE_TIME, Why.PAIRED, Why.SHARED) if why in has), "")
         return "wording" if traits.MESSAGE in has and kind != "markup" else kind, noise
 
     def _look_for_decisions(self, record: Record) -> None:

@@ -62,9 +62,16 @@ class Noise(Struct):
     count: int
 
 
+class Skipped(Struct, order=True):
+    reason: str
+    departure: str  # how the targets departed from production, if that is the reason
+    count: int
+
+
 class RouteCounts(Struct):
     route: str
     counts: Counts
+    skipped: list[Skipped]
 
 
 class Spread(Struct):

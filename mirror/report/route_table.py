@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from mirror.report import latency
 from mirror.report.cohorts import Cohort, Traits
-from mirror.report.model import Counts, Latency, RouteCounts
+from mirror.report.judgement import Judgement
+from mirror.report.model import Counts, Latency, RouteCounts, Skipped
 from mirror.report.routes import OTHER, Merged, Merger, split
 from mirror.report.smallest import Smallest
 
@@ -44,6 +45,7 @@ class RouteTable:
         timed = sorted(self._known, key=lambda route: (-self._known[route], route))[:MAX_LISTED]
         self._durations = {route: [Counter[int]() for _ in range(3)] for route in timed}
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._skipped: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
 
     def route_of(self, traits: Traits) -> Merged:
         if traits.is_declared:
@@ -51,14 +53,23 @@ class RouteTable:
         merged = self._merge(traits.route)
         return merged if merged.text in self._known else Merged(OTHER, merged.fixed)
 
-    def add(self, route: str, outcome: str, cohort: Cohort) -> None:
-        self._counts[route][outcome] += cohort.count
+    def add(self, route: str, judgement: Judgement, cohort: Cohort) -> None:
+        self._counts[route][judgement.outcome] += cohort.count
+        if judgement.outcome == "skipped":
+            self._skipped[route][str(judgement.reason), cohort.traits.departure] += cohort.count
         for total, part in zip(self._durations.get(route, ()), cohort.durations, strict=False):
             total.update(part)
 
     def rows(self) -> list[RouteCounts]:
         """The worst first, then the busiest."""
-        rows = [RouteCounts(route, Counts(seen=counts.total(), **counts)) for route, counts in self._counts.items()]
+        rows = [
+            RouteCounts(
+                route,
+                Counts(seen=counts.total(), **counts),
+                sorted(Skipped(*why, count) for why, count in self._skipped[route].items()),
+            )
+            for route, counts in self._counts.items()
+        ]
         return sorted(rows, key=lambda row: (-row.counts.changed - row.counts.failed, -row.counts.seen, row.route))
 
     def latency(self) -> list[Latency]:

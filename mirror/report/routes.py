@@ -51,12 +51,17 @@ class Merger:
             elif node.is_variable:
                 path[at] = _variable(segment)
             node = node.children.get(path[at], _LEAF)
-        return Merged(f"{method} {'/'.join(path)}", frozenset(fixed))
+        return Merged(f"{method} {'/'.join(path)}{operation(route)}", frozenset(fixed))
 
 
 def split(route: str) -> tuple[str, Path]:
-    method, _, path = route.partition(" ")
+    method, _, path = route.partition("#")[0].partition(" ")
     return method, path.split("/", 32)
+
+
+def operation(route: str) -> str:
+    """With its `#`, or empty."""
+    return "".join(route.partition("#")[1:])
 
 
 def is_placeholder(segment: str) -> bool:

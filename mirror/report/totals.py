@@ -37,10 +37,6 @@ class Totals:
     def lost(self) -> int:
         return sum(n for reasons in self._reasons.values() for reason, n in reasons.items() if reason not in CHOSEN)
 
-    @property
-    def unanswered(self) -> int:
-        return self._reasons["skipped"][Reason.UNANSWERED]
-
     def notes(self, manifests: Sequence[Manifest]) -> Iterator[str]:
         skipped = self._reasons["skipped"]
         if skipped[Reason.NOT_COMPARABLE]:
@@ -48,6 +44,19 @@ class Totals:
                 "Some recorded replies could not be compared in full: a body was omitted, a value became a constant, "
                 "or the key or policy is not the capture's. Pass --baseline, or the capture's --key-file and --config."
             )
+        if skipped[Reason.NOT_EXERCISED]:
+            yield (
+                "Some requests were turned away or found nothing, so they show nothing: not_exercised. Give each "
+                "target test credentials (candidate.headers or .fields, and the baseline's), the data that the capture "
+                "asks for (`mirror redact` masks it), and the logins and creates (--allow-writes)."
+            )
+        if skipped[Reason.NO_BEGINNING]:
+            yield (
+                "The candidate never saw the login or the create that some requests need: no_beginning. It came before "
+                "the run, or was not sent. --allow-writes sends those; behind several proxies, sessions must be sticky."
+            )
+        if any(each.not_reset for each in manifests):
+            yield "Writes changed the targets. Set candidate.reset and baseline.reset, so that each replay starts alike."
         if skipped[Reason.NOISY_BODY]:
             yield "Some bodies differ on every request and cannot be taken apart, so they show nothing: noisy_body."
         if self.doubtful:

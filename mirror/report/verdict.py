@@ -1,13 +1,15 @@
 """The verdict, and the sentence that leads the report."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from mirror.config.settings import CompareSettings
+from mirror.reasons import Reason
 from mirror.report.model import Counts, Verdict
 
 
 def decide(
-    counts: Counts, open_: Counter[str], lost: int, unanswered: int, settings: CompareSettings
+    counts: Counts, open_: Counter[str], lost: int, skipped: Mapping[str, int], settings: CompareSettings
 ) -> tuple[Verdict, str]:
     """`open_` counts what is not accepted: `changed`, `failed`, `reworded`, and `flipped` decisions."""
     compared = counts.compared
@@ -25,9 +27,12 @@ def decide(
         return "inconclusive", "nothing was compared"
     if compared < settings.min_compared:
         return "inconclusive", f"only {compared} compared, and compare.min_compared is {settings.min_compared}"
-    if unanswered:
+    if unanswered := skipped.get(Reason.UNANSWERED):
         return "inconclusive", f"{unanswered} requests were long overdue when the replay stopped"
     if lost / (lost + compared) > settings.max_lost:
+        idle = skipped.get(Reason.NOT_EXERCISED, 0) + skipped.get(Reason.NO_BEGINNING, 0)
+        if 2 * idle > lost:
+            return "inconclusive", f"{idle} requests were not exercised, and only {compared} compared"
         return "inconclusive", f"too much of the evidence was lost: {lost} lost, {compared} compared"
     if numbers:
         return "pass", f"{numbers} of {compared} compared{flipped}, within the limits{apart}"

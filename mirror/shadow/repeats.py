@@ -5,7 +5,7 @@ from collections import Counter, OrderedDict
 from typing import Generic, TypeVar
 
 from mirror.capture.route import route_of
-from mirror.shadow.sessions import credential
+from mirror.state.sessions import credential
 from redact import Request
 from redact.routes import segments
 

@@ -12,7 +12,7 @@ from mirror.shadow.selection import RateCap
 _PAUSE = 1.05  # seconds, so that what moves with the clock's second has moved
 _ROUTES = 20  # times `candidate.second_asks`: the most for one place over all routes, before it is thinned
 _MAX_COUNTERS = 50_000
-_EXPLAINED = frozenset({traits.FRESH, traits.FILE_TIME, traits.SAME_VALUE, traits.SHARED})
+_EXPLAINED = traits.EXPLAINED | {traits.SAME_VALUE}
 
 
 class SecondAsks:
@@ -24,7 +24,7 @@ class SecondAsks:
 
     def pause(self, record: Record) -> float | None:
         """The seconds to wait before the second ask, or None if there is to be none."""
-        if not self._first or record.comparison is None:
+        if not self._first or record.comparison is None or record.comparison.outcome != "differed":
             return None
         if len(self._seen) > _MAX_COUNTERS:
             self._seen.clear()

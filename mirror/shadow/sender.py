@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 
 from mirror.capture.answers import Answers
 from mirror.config.settings import Settings
 from mirror.shadow.target import Target
 from redact import Request
+from redact.places import Place
 
 _MAX_PAUSED = 32 * 1024 * 1024  # bytes of exchanges that wait for a second ask; past that, it does not pause
 _PAUSED_OVERHEAD = 30_000
@@ -32,37 +34,47 @@ class Sender:
         self._one_ended = asyncio.Event()
         self._hurry = asyncio.Event()
 
-    async def turn(self, is_write: bool) -> None:
+    async def start(self, on_failure: Callable[[str], None]) -> None:
+        """Reads the targets' credentials. `on_failure` is told of each that cannot be read, now or later."""
+        for name, target in zip(("candidate", "baseline"), self._targets, strict=False):
+            await target.credentials.start(partial(_report, on_failure, name))
+
+    @property
+    def fields(self) -> list[dict[Place, str]]:
+        return [target.credentials.fields for target in self._targets]
+
+    async def turn(self, is_write: bool, is_ready: Callable[[], bool]) -> None:
+        """`is_ready` says that the exchanges which this one needs have ended."""
         if is_write:
             self._hurry.set()  # a second ask must find the state that the first one did
             try:
                 await self.idle()
             finally:
                 self._hurry.clear()
-        while self._in_flight and (self._writing or len(self._in_flight) >= self._concurrency):
+        while self._in_flight and (self._writing or len(self._in_flight) >= self._concurrency or not is_ready()):
             await self._next_end()
 
     def send(
         self,
-        request: Request,
+        requests: list[Request],
         is_write: bool,
         took: float,
         late: float,
         on_end: Callable[[asyncio.Task[Answers]], None],
     ) -> None:
         """Calls `on_end` once, with a cancelled task if `close` came first. Raises ValueError as `render` does."""
-        rendered = [target.render(request) for target in self._targets]
+        rendered = self._render(requests)
         self._writing = is_write
-        self._start(self._in_flight, self._ask(request.method, rendered, is_write, took, late), on_end)
+        self._start(self._in_flight, self._ask(requests[0].method, rendered, is_write, took, late), on_end)
 
     def send_again(
-        self, request: Request, took: float, pause: float, size: int, on_end: Callable[[Answers | None], None]
+        self, requests: list[Request], took: float, pause: float, size: int, on_end: Callable[[Answers | None], None]
     ) -> None:
         """For a read, from its `on_end`. It takes its own turn. This `on_end` gets None if it was cut off."""
         if self._closed:
             on_end(None)
             return
-        rendered = [target.render(request) for target in self._targets]
+        rendered = self._render(requests)
         size += _PAUSED_OVERHEAD
         self._paused_bytes += size
         pause = pause if self._paused_bytes <= _MAX_PAUSED else 0
@@ -72,7 +84,7 @@ class Sender:
                 async with asyncio.timeout(pause):
                     await self._hurry.wait()
             self._in_flight.add(task)
-            return await self._ask(request.method, rendered, False, took, 0)
+            return await self._ask(requests[0].method, rendered, False, took, 0)
 
         def ended(task: asyncio.Task[Answers]) -> None:
             self._paused_bytes -= size
@@ -91,6 +103,9 @@ class Sender:
         await self.idle()
         for target in self._targets:
             target.close()
+
+    def _render(self, requests: list[Request]) -> list[bytes]:
+        return [target.render(request) for target, request in zip(self._targets, requests, strict=True)]
 
     async def _ask(self, method: str, rendered: list[bytes], is_write: bool, took: float, late: float) -> Answers:
         async with self._slots:
@@ -131,3 +146,7 @@ class Sender:
     async def _next_end(self) -> None:
         self._one_ended.clear()
         await self._one_ended.wait()
+
+
+def _report(on_failure: Callable[[str], None], target: str, message: str) -> None:
+    on_failure(f"the {target}'s {message}")

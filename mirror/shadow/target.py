@@ -1,12 +1,12 @@
 """Asks the candidate or the baseline. It connects only to the configured address, and follows no redirect."""
 
 import asyncio
-import contextlib
 import time
 
 from mirror.capture.answers import HOP_BY_HOP, Answer
 from mirror.config.settings import TargetSettings
 from mirror.reasons import Failure, Reason
+from mirror.shadow.credentials import Credentials
 from mirror.wire.call import Call
 from mirror.wire.fields import END, chunk, from_pairs, last_chunk, to_pairs
 from mirror.wire.head import REQUEST_LINE, ReplyHead
@@ -16,7 +16,6 @@ from redact import Body, Request, Response
 _FRAMING = frozenset({"content-length", "transfer-encoding"})
 _ENDLESS = 16  # copy limits; a reply is read and discarded this far, to tell a large one from one without end
 _STALL = 0.25  # seconds; a timer later than this shows that we were not running, and the target is not to blame
-_REREAD = 5.0  # seconds between readings of headers' files, whose tokens may be rotated
 
 
 class Target:
@@ -27,8 +26,8 @@ class Target:
         self._pool = settings.open_pool()
         self._copy_limit = copy_limit
         self._marker = [(marker_header, "1")] if settings.marker else []
-        self._replaced = HOP_BY_HOP | {marker_header.lower(), *(header.name.lower() for header in settings.headers)}
-        self._own = self._read_headers()
+        self._dropped = HOP_BY_HOP | {marker_header.lower()}
+        self.credentials = Credentials(settings)
 
     def render(self, request: Request) -> bytes:
         """The request's bytes. Raises ValueError for one that cannot be sent as a single request."""
@@ -36,7 +35,8 @@ class Target:
         line = f"{request.method} {request.target} HTTP/1.1".encode("latin-1")
         if not REQUEST_LINE.fullmatch(line) or request.method == "CONNECT":
             raise ValueError("not a request line")
-        names = {name.lower() for name, _ in request.headers}
+        names, own = {name.lower() for name, _ in request.headers}, self.credentials.headers
+        replaced = self._dropped | {name.lower() for name, _ in own}
         chunked = "transfer-encoding" in names or bool(request.trailers)
         framing = [("Transfer-Encoding", "chunked") if chunked else ("Content-Length", str(len(request.body)))]
         headers = [] if "host" in names else [("Host", self._settings.host or self._authority)]
@@ -44,9 +44,9 @@ class Target:
             if name.lower() in _FRAMING:
                 headers += [(name, ours[1]) if ours[0].lower() == name.lower() else ours for ours in framing]
                 framing = []
-            elif name.lower() not in self._replaced:
+            elif name.lower() not in replaced:
                 headers.append((name, self._settings.host or value if name.lower() == "host" else value))
-        headers += (framing if request.body or chunked else []) + self._own_headers() + self._marker
+        headers += (framing if request.body or chunked else []) + own + self._marker
         body = chunk(request.body) + last_chunk(from_pairs(request.trailers)) if chunked else request.body
         return line + from_pairs(headers) + END + body
 
@@ -66,21 +66,11 @@ class Target:
             and time.perf_counter() - started > self._settings.connect_timeout + _STALL
         ):
             failure = Failure.STALLED
-        secrets = [value.rpartition(" ")[2] for _, value in self._own]
-        return Answer(reply, failure, time.time(), time.perf_counter() - started, secrets)
+        return Answer(reply, failure, time.time(), time.perf_counter() - started, self.credentials.secrets)
 
     def close(self) -> None:
         self._pool.close()
-
-    def _own_headers(self) -> list[tuple[str, str]]:
-        if time.monotonic() - self._read_at >= _REREAD:
-            with contextlib.suppress(ValueError):  # the last good values stay
-                self._own = self._read_headers()
-        return self._own
-
-    def _read_headers(self) -> list[tuple[str, str]]:
-        self._read_at = time.monotonic()
-        return [(header.name, header.read()) for header in self._settings.headers]
+        self.credentials.close()
 
 
 class _Ask(Call):

@@ -12,9 +12,9 @@ from msgspec import msgpack
 
 from mirror import crash
 from mirror.capture.answers import Answer, Answers, has_answered
-from mirror.capture.record import Record
-from mirror.capture.requests import restore
-from mirror.capture.sealing import Redacted, Sealer
+from mirror.capture.record import Record, new_id
+from mirror.capture.requests import recorded_answer, restore
+from mirror.capture.sealing import Lineage, Redacted, Sealer
 from mirror.config.settings import Settings
 from mirror.process.child import Parent
 from mirror.process.messages import Copy, Part
@@ -24,7 +24,9 @@ from mirror.shadow.repeats import RecentWrites, Repeats
 from mirror.shadow.second_asks import SecondAsks
 from mirror.shadow.selection import RateCap, any_matches, is_stream, select
 from mirror.shadow.sender import Sender
-from mirror.shadow.sessions import is_sampled
+from mirror.state.sessions import is_sampled
+from mirror.state.steps import Step
+from mirror.state.tracker import Tracker
 from mirror.wire.fields import to_pairs
 from redact import Body, Key, Redactor, Request, Response
 from redact.routes import segments
@@ -49,7 +51,7 @@ class _Job:
     request: Request
     primary: Answer
     size: int
-    is_write: bool = False
+    step: Step
     record: Record | None = None  # where the targets get its redacted request
     earlier: Answer | Record | None = None
 
@@ -61,6 +63,7 @@ class Worker:
         self._sealer = Sealer(Redactor(Key(given.secret), settings.redact.policy), given.run, settings)
         self._recorder = Recorder(settings.capture, parent)
         self._sender = Sender(settings, settings.candidate.concurrency)
+        self._tracker = Tracker(settings, settings.candidate.redact_requests)
         self._rate = RateCap(settings.candidate.rate, time.monotonic())
         self._writes = RecentWrites()
         self._repeats = Repeats[Answer | Record](self._writes)
@@ -72,7 +75,7 @@ class Worker:
     def receive(self, link: int, frame: bytes) -> None:
         for copy in _decode(frame):
             with self._boundary(link):
-                self._admit(_job(link, copy), copy.marked)
+                self._admit(link, copy)
 
     async def close(self, grace: float) -> None:
         """Give the targets `grace` seconds more, and record the rest as cut off."""
@@ -87,35 +90,36 @@ class Worker:
             await asyncio.sleep(0)
         await self._recorder.close()
 
-    def _admit(self, job: _Job, marked: bool) -> None:
-        excluded = self._settings.capture.exclude
-        if excluded and any_matches(excluded, job.request.method, segments(job.request.target)):
-            self._recorder.count(job.link, "skipped", Reason.EXCLUDED)
-        elif marked:
-            self._finish(job, Reason.MARKED)
-        elif self._settings.candidate.url is None:
-            self._finish(job, None)
-        elif reason := self._reason_to_skip(job):
+    def _admit(self, link: int, copy: Copy) -> None:
+        request, primary = _exchange(copy)
+        excluded, candidate = self._settings.capture.exclude, self._settings.candidate
+        if excluded and any_matches(excluded, request.method, segments(request.target)):
+            self._recorder.count(link, "skipped", Reason.EXCLUDED)
+            return
+        reason, is_write = select(request, candidate)
+        reason = Reason.MARKED if copy.marked else reason if candidate.url else Reason.NO_CANDIDATE
+        record = self._sealer.live(copy.seq, request, primary, None).record if candidate.redact_requests else None
+        followed = (restore(record.request), recorded_answer(record)) if record else (request, primary)
+        step = self._tracker.note(record.id if record else new_id(), *followed, is_write, reason is None)
+        job = _Job(link, copy.seq, request, primary, _WAITING_OVERHEAD + copy.size, step, record)
+        if is_write:
+            self._writes.note(request, primary.time)
+        if reason := reason or self._reason_to_skip(job):
             self._finish(job, reason)
         else:
             self._waiting_bytes += job.size
             self._waiting.put_nowait(job)
 
     def _reason_to_skip(self, job: _Job) -> Reason | None:
-        request, reply = job.request, job.primary.reply
-        reason, job.is_write = select(request, self._settings.candidate)
-        if job.is_write:
-            self._writes.note(request, job.primary.time)
-        if reason:
-            return reason
-        if not is_sampled(request, self._settings.candidate.sample):
+        request, reply = job.step.request.message, job.primary.reply
+        if not is_sampled(job.step.origin.session, self._settings.candidate.sample):
             return Reason.SAMPLED_OUT
         if is_stream(request, reply.headers if reply else ()):
             return Reason.STREAM
-        if reply is None or not has_answered(reply, job.primary.failure) or (job.primary.failure and job.is_write):
+        if reply is None or not has_answered(reply, job.primary.failure) or (job.primary.failure and job.step.is_write):
             return Reason.NO_REPLY
         # A write whose reply cannot be compared is still sent: later requests depend on it.
-        for body in (request.body, b"" if job.is_write or job.primary.failure else reply.body):
+        for body in (request.body, b"" if job.step.is_write or job.primary.failure else reply.body):
             if isinstance(body, Body):
                 return (
                     Reason(body.omitted) if body.omitted in (Reason.TOO_LARGE, Reason.OVERLOAD) else Reason.BODY_OMITTED
@@ -125,10 +129,11 @@ class Worker:
         return Reason.RATE_CAP if self._rate.take(time.monotonic()) else None
 
     async def _dispatch(self) -> None:
+        await self._sender.start(lambda message: self._parent.warn("credential_failed", reason=message))
         while True:
             job = await self._waiting.get()
             try:
-                await self._sender.turn(job.is_write)
+                await self._sender.turn(job.step.is_write, partial(self._tracker.is_ready, job.step))
             except asyncio.CancelledError:
                 self._finish(job, Reason.SHUTDOWN)
                 raise
@@ -141,19 +146,16 @@ class Worker:
             self._waiting.task_done()
 
     def _send(self, job: _Job) -> None:
-        request = job.request
-        if self._settings.candidate.redact_requests:
-            job.record = self._sealer.live(job.seq, request, job.primary, None).record
-            request = restore(job.record.request)
-        if isinstance(request.body, Body):
-            self._finish(job, Reason.BODY_OMITTED)
+        if reason := self._tracker.obstacle(job.step):
+            self._finish(job, reason)
             return
-        if not job.is_write:
+        requests = self._tracker.requests(job.step, self._sender.fields)
+        if not job.step.is_write:
             job.earlier = self._repeats.swap(job.request, job.primary.time, job.size, job.record or job.primary)
         late = max(0, time.time() - job.primary.time)
-        self._sender.send(request, job.is_write, job.primary.duration, late, partial(self._answered, job, request))
+        self._sender.send(requests, job.step.is_write, job.primary.duration, late, partial(self._answered, job))
 
-    def _answered(self, job: _Job, sent: Request, asking: asyncio.Task[Answers]) -> None:
+    def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:
         if asking.cancelled():
             self._finish(job, Reason.SHUTDOWN)
             return
@@ -163,36 +165,42 @@ class Worker:
                 if answer and answer.failure:
                     self._parent.warn(f"{name}_failed", reason=answer.failure)
             answers.earlier = job.earlier
+            self._tracker.take_in(job.step, answers)
             sealed = self._seal(job, answers)
-            pause = None if job.is_write else self._second_asks.pause(sealed.record)
+            pause = None if job.step.is_write else self._second_asks.pause(sealed.record)
             if pause is None:
                 self._record(job, sealed)
                 return
             if self._writes.touched_path(job.request, job.primary.time - _BUSY):
                 pause = 0
             on_end = partial(self._answered_again, job, answers, sealed)
-            self._sender.send_again(sent, job.primary.duration, pause, job.size + len(sealed.line), on_end)
+            self._sender.send_again(job.step.sent, job.primary.duration, pause, job.size + len(sealed.line), on_end)
 
     def _answered_again(self, job: _Job, answers: Answers, sealed: Redacted, again: Answers | None) -> None:
         with self._boundary(job.link):
+            if again:
+                self._tracker.take_in_again(job.step, again)
             # On a shared database, a write in between would pass for the candidate's noise.
             if again and (answers.baseline or not self._writes.touched_path(job.request, answers.candidate.started)):
                 answers.again = again
                 sealed = self._seal(job, answers)
             self._record(job, sealed)
 
-    def _finish(self, job: _Job, reason: Reason | None) -> None:
+    def _finish(self, job: _Job, reason: Reason) -> None:
         with self._boundary(job.link):
-            self._record(job, self._seal(job, reason))
+            self._tracker.unsent(job.step, reason)
+            self._record(job, self._seal(job, None if reason == Reason.NO_CANDIDATE else reason))
 
     def _seal(self, job: _Job, asked: Answers | Reason | None) -> Redacted:
-        if job.record and isinstance(asked, Answers):
-            return self._sealer.replayed(job.record, asked)
-        return self._sealer.live(job.seq, job.request, job.primary, asked)
+        lineage = Lineage(job.step.origin.id, job.step.origin.session, job.step.needs)
+        if job.record and asked:
+            return self._sealer.replayed(self._sealer.with_lineage(job.record, lineage), asked)
+        return self._sealer.live(job.seq, job.request, job.primary, asked, lineage)
 
     def _record(self, job: _Job, sealed: Redacted) -> None:
         comparison = sealed.record.comparison
-        if comparison and comparison.outcome == "equal" and random.random() >= self._settings.capture.sample:
+        is_dull = comparison and comparison.outcome == "equal" and not job.step.may_be_needed
+        if is_dull and random.random() >= self._settings.capture.sample:
             self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)
         else:
             self._recorder.write(job.link, sealed)
@@ -206,11 +214,10 @@ class Worker:
             self._recorder.count(link, "dropped", Reason.INTERNAL_ERROR)
 
 
-def _job(link: int, copy: Copy) -> _Job:
+def _exchange(copy: Copy) -> tuple[Request, Answer]:
     request = Request(copy.method.decode("latin-1"), copy.target.decode("latin-1"), *_message(copy.request))
     reply = Response(copy.status, *_message(copy.reply)) if copy.reply else None
-    primary = Answer(reply, copy.error, copy.time + copy.duration, copy.duration)
-    return _Job(link, copy.seq, request, primary, _WAITING_OVERHEAD + copy.size)
+    return request, Answer(reply, copy.error, copy.time + copy.duration, copy.duration)
 
 
 def _message(part: Part) -> tuple[list[tuple[str, str]], bytes | Body, list[tuple[str, str]]]:

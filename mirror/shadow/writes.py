@@ -3,12 +3,16 @@
 import re
 from urllib.parse import unquote_to_bytes
 
+from mirror.capture.operations import graphql_operations
 from mirror.config.settings import CandidateSettings
+from mirror.state.fields import Fields
 from redact import Request, content
 from redact.messages import header
 
 SAFE = frozenset({"GET", "HEAD", "OPTIONS"})
 
+_GRAPHQL = re.compile(r"(?i)graphql|\b(?:gql|graph)\b|\A(?:api/?)?(?:v\d+/?)?(?:query)?\Z")
+_GRAPHQL_TYPES = ("application/json", "application/graphql", "application/graphql+json")
 _OVERRIDES = frozenset({"x-http-method-override", "x-http-method", "x-method-override"})
 # In a query or form, in JSON, and in a multipart upload.
 _PARAMETER = re.compile(
@@ -26,12 +30,28 @@ def write_methods(request: Request, path: list[str], settings: CandidateSettings
     An override can make a read a write, but not the reverse: the target may ignore it.
     """
     overrides = _overrides(request)
-    if unsafe := (overrides - SAFE) or ({request.method} - SAFE):
+    if unsafe := overrides - SAFE:
         return unsafe
+    if request.method not in SAFE and not _is_allowed_query(request, path, settings):
+        return {request.method}
+    if "query=" in request.target and any(each.kind == "mutation" for each in graphql_operations("", request.target)):
+        return {request.method}
     methods = {request.method, *overrides}
     declared = any(route.matches(method, path) for route in settings.writes for method in methods)
     logout = settings.logout_is_write and (_LOGOUT.search("/".join(path)) or _LOGOUT_ACTION.search(request.target))
     return {request.method} if declared or logout else set()
+
+
+def _is_allowed_query(request: Request, path: list[str], settings: CandidateSettings) -> bool:
+    allowed, content_type = settings.graphql_queries, header(request.headers, "content-type").lower()
+    if isinstance(allowed, bool):
+        is_endpoint = allowed and bool(_GRAPHQL.search("/".join(path)))
+    else:
+        is_endpoint = any(route.matches(request.method, path) for route in allowed)
+    if not is_endpoint or request.method != "POST" or content.media_type(content_type) not in _GRAPHQL_TYPES:
+        return False
+    operations = graphql_operations(Fields(request).text, request.target, content_type)
+    return bool(operations) and all(each.kind == "query" for each in operations)
 
 
 def _overrides(request: Request) -> set[str]:

@@ -22,7 +22,15 @@ def render(report: Report) -> str:
         )
     for row in report.routes:
         if not (row.counts.changed or row.counts.failed):
-            _case(suite, "routes", row.route, "" if row.counts.compared else "skipped", "", "nothing was compared", [])
+            _case(
+                suite,
+                "routes",
+                row.route,
+                "" if row.counts.compared else "skipped",
+                "",
+                phrases.skipped(row.skipped),
+                [],
+            )
     totals = {"tests": str(len(suite))}
     for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         totals[name] = str(len(suite.findall(f"testcase/{tag}")))

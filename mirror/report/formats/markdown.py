@@ -66,6 +66,9 @@ def _remarks(report: Report) -> Iterator[str]:
     yield from map(_plain, phrases.remarks(report))
     if report.unused:
         yield f"Never matched: {some(report.unused, 10, _code)}"
+    if unexercised := phrases.unexercised(report):
+        yield "### Not exercised"
+        yield "\n".join(f"- {_code(route)}: {_plain(cut(why, 200))}" for route, why in unexercised[:10])
     if report.noise:
         yield "### Treated as noise"
         yield from (f"- {some(places, 8, _code)} ({why})" for why, places in phrases.noise(report))

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from mirror.capture.record import encode
-from mirror.reasons import CHOSEN
+from mirror.reasons import CHOSEN, OF_STATE
 from mirror.report.marks import Why
-from mirror.report.model import Example, Finding, Report, Summary
+from mirror.report.model import Example, Finding, Report, Skipped, Summary
 
 ABSENT = "(absent)"
 CAVEAT = "A clean report lowers the risk for this traffic. It proves nothing about other traffic."
@@ -18,6 +18,7 @@ WHY = {
     Why.PRESUMED: "presumed: the candidate varies there, and the old version was not seen twice",
     Why.VARIES: "the old version varies there too",
     Why.FRESH: "freshly generated on both sides",
+    Why.PAIRED: "each server's own token, id or time for the same thing",
     Why.SHARED: "the baseline answered as the candidate did",
     Why.FILE_TIME: "another copy of the same file",
     Why.RULE: "by compare.rules",
@@ -106,6 +107,17 @@ def noise(report: Report) -> Iterator[tuple[str, list[str]]]:
     for each in report.noise:
         places[each.why].append(each.place)
     return ((text, places[why]) for why, text in WHY.items() if why in places)
+
+
+def skipped(parts: list[Skipped]) -> str:
+    return ", ".join(f"{each.count} {each.reason}" + (each.departure and f" ({each.departure})") for each in parts)
+
+
+def unexercised(report: Report) -> list[tuple[str, str]]:
+    """Routes on which a target was not in the state that requests need, the worst first, and why."""
+    rows = [(row.route, [each for each in row.skipped if each.reason in OF_STATE]) for row in report.routes]
+    rows.sort(key=lambda row: (-sum(each.count for each in row[1]), row[0]))
+    return [(route, skipped(parts)) for route, parts in rows if parts]
 
 
 def remarks(report: Report) -> Iterator[str]:

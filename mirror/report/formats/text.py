@@ -9,7 +9,7 @@ from mirror.report.model import Finding, Latency, Report
 
 _MAX_FINDINGS = 20
 _MAX_ROUTES = 3
-_MAX_LATENCIES = 10
+_MAX_ROWS = 10
 _MAX_COMMANDS = 5
 _MAX_COMMAND = 2000  # characters
 _WIDTH = 100
@@ -27,6 +27,10 @@ def _lines(report: Report) -> Iterator[str]:
     for finding in report.findings[:_MAX_FINDINGS]:
         yield ""
         yield from _finding(finding)
+    if unexercised := phrases.unexercised(report):
+        yield from ("", "Not exercised")
+        yield from (f"  {cut(route)}: {why}" for route, why in unexercised[:_MAX_ROWS])
+        yield from [f"  and {counted(len(unexercised) - _MAX_ROWS, 'more route')}"] * (len(unexercised) > _MAX_ROWS)
     if report.noise:
         yield from ("", "Treated as noise")
         for why, places in phrases.noise(report):
@@ -86,7 +90,7 @@ def _commands(findings: list[Finding]) -> Iterator[str]:
 
 
 def _latency(rows: list[Latency]) -> Iterator[str]:
-    shown = rows[: max(_MAX_LATENCIES, min(sum(row.slower for row in rows), 5 * _MAX_LATENCIES))]
+    shown = rows[: max(_MAX_ROWS, min(sum(row.slower for row in rows), 5 * _MAX_ROWS))]
     heading = "Latency in ms, median (p95)"
     routes = [f"  {cut(printable(row.route), 50)}" for row in shown]
     width = max(map(len, [heading, *routes]))

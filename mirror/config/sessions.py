@@ -1,0 +1,41 @@
+"""The `[sessions]` table."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mirror.config import values
+from mirror.config.values import setting
+from redact.places import Place
+
+_KEYS = ("from", "to", "forbid")
+
+
+@dataclass(frozen=True, slots=True)
+class PlacePair:
+    start: Place | None  # in a reply
+    ends: tuple[Place, ...]  # in later requests and replies
+    forbid: bool
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, object]) -> "PlacePair":
+        for unknown in table.keys() - set(_KEYS):
+            raise ValueError(
+                f"unknown key {unknown}; did you mean {difflib.get_close_matches(unknown, _KEYS, 1, 0)[0]}?"
+            )
+        start = Place.parse(values.text(table["from"])) if "from" in table else None
+        ends, forbid = (
+            values.list_of(Place.parse, split=False)(table.get("to", [])),
+            values.switch(table.get("forbid", False)),
+        )
+        if not (start or (forbid and ends)):
+            raise ValueError('it needs a place in a reply, like from = "POST /checkout $.number"')
+        return cls(start, ends, forbid)
+
+
+@dataclass(frozen=True, slots=True)
+class SessionSettings:
+    by: tuple[Place, ...] = setting(values.list_of(Place.parse), [])
+    pairs: tuple[PlacePair, ...] = setting(values.tables_of("sessions.pairs", PlacePair.from_table), [])
+    memory: int = setting(values.size, "64MiB")
+    expiry: float = setting(values.duration, "24h")

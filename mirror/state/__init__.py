@@ -1,0 +1,1 @@
+"""Sessions and correlation: what flows from a reply into later requests, and what a target calls it."""

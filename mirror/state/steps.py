@@ -1,0 +1,109 @@
+"""An exchange as a step in its session, and the values that it hands out."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from mirror.capture.answers import Answer
+from mirror.reasons import Reason
+from mirror.state.fields import Field, Fields
+from mirror.state.names import Role
+from mirror.state.store import Key
+from redact import Request, Response
+from redact.places import Place
+
+CANDIDATE, BASELINE = 0, 1  # positions among the targets
+
+
+class Fate(Enum):
+    PENDING = auto()
+    DONE = auto()
+    UNSURE = auto()  # a target may know its values anyway, as one that shares the primary's data does
+    MISSING = auto()  # a target does not
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Origin:
+    """All that is kept of a step."""
+
+    id: str
+    session: str | None = None
+    is_whole: bool = False  # whether its session was seen from the start
+    fate: Fate = Fate.PENDING
+    reason: Reason = Reason.NO_BEGINNING  # for the steps that cannot do without it
+
+
+@dataclass(slots=True, repr=False)
+class Twin:
+    """A target's own value."""
+
+    text: str
+    is_equal: bool  # whether it counts as equal in replies, or is only put into requests
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Issued:
+    key: Key
+    role: Role
+    origin: Origin
+    twins: dict[int, Twin] = field(default_factory=dict)
+    forbidden: tuple[Place, ...] = ()
+    is_gone: bool = False  # deleted, so its id may be handed out again
+    previous: "Issued | None" = None  # what had this id before
+
+    def twin(self, target: int) -> Twin | None:
+        is_early = self.origin.fate == Fate.PENDING and self.previous is not None
+        return self.twins.get(target) or (self.previous.twins.get(target) if is_early and self.previous else None)
+
+
+@dataclass(slots=True, repr=False)
+class Use:
+    """An issued value in a later message."""
+
+    field: Field
+    start: int
+    end: int
+    issued: Issued
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Step:
+    origin: Origin
+    request: Fields[Request]
+    path: list[str]
+    about: tuple[str, ...]  # the nouns of its path or its operation
+    source: Answer  # the primary's, or the recorded one
+    reply: Fields[Response] | None
+    is_write: bool
+    is_registration: bool = False
+    credential: str | None = None
+    login: str | None = None  # the user's name, where the request has a password
+    account: Origin | None = None  # from that user's registration
+    uses: list[Use] = field(default_factory=list)
+    referred: list[Use] = field(default_factory=list)  # in its `Referer`, which it can do without
+    issues: list[tuple[Field, Issued]] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)  # the ids of earlier records
+    sent: list[Request] = field(default_factory=list)  # to each target
+
+    @property
+    def method(self) -> str:
+        return self.request.message.method
+
+    @property
+    def status(self) -> int:
+        return self.reply.message.status if self.reply else 0
+
+    @property
+    def proofs(self) -> list[Use]:
+        """The issued values that its credential is made of."""
+        uses = (use for use in self.uses if use.issued.role in (Role.CREDENTIAL, Role.COOKIE))
+        return [use for use in uses if use.field.raw in (self.credential or "")]
+
+    @property
+    def may_be_needed(self) -> bool:
+        """By a later request of its session, when that is replayed."""
+        return self.is_write or any(
+            each.role in (Role.CREDENTIAL, Role.CSRF) and each.origin is self.origin for _, each in self.issues
+        )
+
+    def is_at(self, place: Place, field: Field, side: str) -> bool:
+        return place.side in (None, side) and place.covers(field.steps) and place.applies_to(self.method, self.path)

@@ -1,0 +1,169 @@
+"""One mechanism for the live tee and for replay: it gives each target its own requests, and takes in its replies."""
+
+from collections.abc import Mapping, Sequence
+
+from mirror.capture.answers import Answer, Answers, Doubt, When
+from mirror.config.settings import Settings
+from mirror.reasons import Reason
+from mirror.state import departure, pairs
+from mirror.state.beginnings import Beginnings
+from mirror.state.drift import Drift
+from mirror.state.fields import Change, Fields
+from mirror.state.flows import Flows
+from mirror.state.kin import Kin
+from mirror.state.names import Role
+from mirror.state.steps import BASELINE, CANDIDATE, Fate, Issued, Step, Use
+from mirror.state.store import Store
+from redact import Request, Response
+from redact.places import Place
+
+_WITHHELD = (Reason.WRITE, Reason.EXCLUDED, Reason.MARKED, Reason.STREAM, Reason.NO_CANDIDATE)
+
+
+class Tracker:
+    """For each exchange in its order: `note`; then `unsent`, or `is_ready`, `obstacle`, `requests` and `take_in`."""
+
+    def __init__(self, settings: Settings, is_redacted: bool) -> None:
+        """`is_redacted` says that the exchanges come from records."""
+        self._flows = flows = Flows(settings.sessions)
+        self._targets = [target for target in (settings.candidate, settings.baseline) if target.url]
+        self._by_baseline = is_redacted and settings.baseline.url is not None  # what the candidate is held against
+        own = Store[Issued](settings.sessions.memory, settings.sessions.expiry)
+        self._expected = own if self._by_baseline else flows.issued
+        self._kin = Kin(self._expected, flows.scopes.nouns)
+        self._drift = Drift(settings.sessions, flows.scopes)
+        self._beginnings = Beginnings(settings.sessions, is_redacted, bool(settings.candidate.allow_writes))
+        self._has_twins = False  # that differ
+
+    def note(self, record_id: str, request: Request, source: Answer, is_write: bool, is_allowed: bool) -> Step:
+        step = self._flows.note(record_id, request, source, is_write, is_allowed)
+        self._expected.advance(source.time)
+        if is_write and is_allowed:
+            self._drift.note_write(step)
+        return step
+
+    def unsent(self, step: Step, reason: Reason) -> None:
+        origin = step.origin
+        if origin.fate != Fate.PENDING:
+            return
+        is_consequence = reason in (Reason.FAILED_STEP, Reason.NOT_EXERCISED, Reason.NO_BEGINNING)
+        is_missed = step.is_write and reason not in _WITHHELD
+        origin.fate = Fate.MISSING if is_missed or is_consequence else Fate.UNSURE
+        origin.reason = reason if is_consequence else Reason.NO_BEGINNING
+        if is_missed and 0 < step.status < 400 and not self._by_baseline:
+            self._drift.note_missed(step, origin.reason)
+
+    def is_ready(self, step: Step) -> bool:
+        return not any(use.issued.origin.fate == Fate.PENDING for use in step.uses)
+
+    def obstacle(self, step: Step) -> Reason | None:
+        """Why it is not to be sent. With an id that the target never gave, it could even change the wrong row."""
+        if step.account and step.account.fate == Fate.MISSING:
+            return step.account.reason
+        needed = (use for use in step.uses if use.issued.origin.fate == Fate.MISSING and self._is_needed(step, use))
+        return next((use.issued.origin.reason for use in needed), None)
+
+    def requests(self, step: Step, fields: Sequence[Mapping[Place, str]]) -> list[Request]:
+        """For each target. `fields` has each one's test credentials."""
+        step.sent = []
+        for target, given in enumerate(fields):
+            own: list[Change] = [
+                (each, 0, len(each.text), value)
+                for place, value in given.items()
+                if place.applies_to(step.method, step.path)
+                for each in step.request
+                if isinstance(each.within, int) and step.is_at(place, each, "request")
+            ]
+            replaced = {change[0] for change in own}
+            paired = [change for change in pairs.substitutions(step, target) if change[0] not in replaced]
+            step.sent.append(step.request.changed(own + paired))
+        return step.sent
+
+    def take_in(self, step: Step, answers: Answers) -> None:
+        """Learns from the answers, puts them into the terms of what they are held against, and notes any doubt."""
+        each = [answers.candidate, *([answers.baseline] if answers.baseline else [])]
+        replies = [Fields(answer.reply) if answer.reply else None for answer in each]
+        departures = [departure.of(step, reply) if reply else "" for reply in replies]
+        answers.doubt = self._doubt(step, replies, departures)
+        self._settle(step, replies, departures, answers.doubt)
+        expected = answers.baseline if self._by_baseline else step.source
+        if step.is_write and expected:
+            self._kin.note_write(expected, answers.candidate)
+        answers.kin = self._kin.explains
+        answers.paired = self._correlate(step, each, replies, departures)
+
+    def take_in_again(self, step: Step, again: Answers) -> None:
+        each = [again.candidate, *([again.baseline] if again.baseline else [])]
+        replies = [Fields(answer.reply) if answer.reply else None for answer in each]
+        self._correlate(step, each, replies, [departure.of(step, reply) if reply else "" for reply in replies])
+
+    def _is_needed(self, step: Step, use: Use) -> bool:
+        field, role = use.field, use.issued.role
+        if len(use.issued.twins) == len(self._targets):
+            return False
+        if all(target.replaces(field.steps) for target in self._targets):
+            return False
+        return role in (Role.CREDENTIAL, Role.ID) or use in step.proofs
+
+    def _doubt(self, step: Step, replies: Sequence[Fields[Response] | None], departures: list[str]) -> Doubt | None:
+        candidate, departed = replies[CANDIDATE], departures[CANDIDATE]
+        if candidate is None:
+            return None
+        baseline = replies[BASELINE] if len(replies) > 1 else None
+        if baseline and departed and departed == departures[BASELINE] and (self._by_baseline or departed[0] != "5"):
+            return Doubt(Reason.NOT_EXERCISED, When.ALIKE if self._by_baseline else When.ALWAYS, departed)
+        status = candidate.message.status
+        is_alone = baseline is None or (baseline.message.status == status and not self._by_baseline)
+        if is_alone and (reason := self._beginnings.reason(step, departed, status)):
+            return Doubt(reason, When.ALWAYS, departed)
+        if not departed and status == step.status:
+            self._beginnings.note_served(step)
+        return self._drift.doubt(step, with_races=not self._by_baseline)
+
+    def _settle(
+        self, step: Step, replies: Sequence[Fields[Response] | None], departures: list[str], doubt: Doubt | None
+    ) -> None:
+        counted = list(zip(replies, departures, strict=True))[: None if self._by_baseline else 1]
+        has_failed = [
+            reply is None or (bool(departed) and departed != departure.Departure.EMPTY) for reply, departed in counted
+        ]
+        origin = step.origin
+        origin.reason = doubt.reason if doubt and doubt.when in (When.ALIKE, When.ALWAYS) else Reason.FAILED_STEP
+        origin.fate = Fate.DONE if not any(has_failed) else Fate.MISSING if step.is_write else Fate.UNSURE
+        if not step.is_write:
+            return
+        took_effect = [
+            bool(reply and not failed and reply.message.status < 400)
+            for (reply, _), failed in zip(counted, has_failed, strict=True)
+        ]
+        if took_effect[CANDIDATE] != (took_effect[BASELINE] if self._by_baseline else 0 < step.status < 400):
+            self._drift.note_missed(step, origin.reason)
+
+    def _correlate(
+        self, step: Step, answers: list[Answer], replies: Sequence[Fields[Response] | None], departures: list[str]
+    ) -> list[str]:
+        for target, reply in enumerate(replies):
+            if reply and step.issues and not (step.is_write and departures[target]):
+                pairs.learn(step, target, reply)
+            elif reply and step.issues and step.login is None:
+                pairs.learn(step, target, Fields(Response(reply.message.status)))
+        if self._by_baseline and all(replies):
+            pairs.learn_between(step, self._flows.scopes, list(filter(None, replies)), self._expected)
+        twins = [(each, target, twin) for _, each in step.issues for target, twin in each.twins.items()]
+        self._has_twins |= self._by_baseline or any(twin.text != each.key[1] for each, _, twin in twins)
+        twins += [(use.issued, target, twin) for use in step.uses for target, twin in use.issued.twins.items()]
+        for target, answer in enumerate(answers):
+            own = (
+                twin.text
+                for each, at, twin in twins
+                if at == target and each.role in (Role.CREDENTIAL, Role.CSRF) and twin.text != each.key[1]
+            )
+            answer.secrets = [*answer.secrets, *own]
+        expected = replies[BASELINE] if self._by_baseline else step.reply
+        places: list[str] = []
+        for target, reply in reversed(list(enumerate(replies[: 1 if self._by_baseline else None]))):
+            if self._has_twins and reply and expected:
+                answers[target].reply, places = pairs.translate(
+                    step, target, expected, reply, self._flows.scopes, self._expected
+                )
+        return places
