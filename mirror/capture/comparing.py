@@ -33,6 +33,7 @@ class Comparer:
     def __init__(self, redactor: Redactor, settings: Settings) -> None:
         self._redactor = redactor
         self._rules = settings.compare.rules
+        self._ignored = [place for place in settings.compare.ignore if place.side != "request"]
         self._named = names_in([*settings.compare.ignore, *settings.compare.decisions, *(r.place for r in self._rules)])
         servers, targets = (
             (settings.primary, settings.candidate, settings.baseline),
@@ -156,9 +157,10 @@ class Comparer:
                 hosts.append(value)
             elif name in HOP_BY_HOP:
                 own.append((name, value[:100]))
-        path = segments(request.target) if self._rules else []
+        path = segments(request.target) if self._rules or self._ignored else []
         rules = tuple(rule for rule in self._rules if rule.place.applies_to(request.method, path))
-        return Terms(rules, self._named, tuple(hosts), tuple(own), kin)
+        ignored = tuple(place for place in self._ignored if place.applies_to(request.method, path))
+        return Terms(rules, self._named, tuple(hosts), tuple(own), kin, ignored)
 
 
 def beside_broken(against: Against, failure: str, asked: Answers) -> Comparison:

@@ -25,12 +25,14 @@ class Difference(Struct, omit_defaults=True):
     spot: str = ""  # tells apart values that share a place: `SCOPE` or `SCOPE.SLOT`, each a keyed digest
     at: str = ""
     count: int = 1
+    positions: dict[int, tuple[Any, Any]] = {}  # the two values in each of the first elements that differ so
 
 
 class Variation(Struct, omit_defaults=True, frozen=True, order=True):
     place: str
     aspect: str = "value"
     spot: str = ""
+    positions: tuple[int, ...] = ()
 
 
 class Pair(Struct, frozen=True):

@@ -7,14 +7,13 @@ from typing import NamedTuple, final
 
 import msgspec
 
-from mirror.capture.answers import Answer, Answers, When
+from mirror.capture.answers import Answer, Answers
 from mirror.capture.comparing import Comparer, beside_broken
+from mirror.capture.doubting import with_doubt
 from mirror.capture.operations import operation_of
 from mirror.capture.record import FORMAT, Comparison, Record, Redaction, encode, format_time, new_id
 from mirror.capture.requests import restore
 from mirror.capture.route import DeclaredRoutes, route_of
-from mirror.compare import traits
-from mirror.compare.difference import Aspect
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
 from redact import Redactor, Request
@@ -86,7 +85,7 @@ class Sealer:
             request=exchange.request,
             response=exchange.response,
             error=primary.failure or None,
-            comparison=comparison and _with_doubt(comparison, asked),
+            comparison=comparison and with_doubt(comparison, asked),
             redaction=Redaction(SCHEME, self._redactor.key.id, self._redactor.policy_id, exchange.replacements),
         )
         return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
@@ -112,22 +111,7 @@ class Sealer:
             comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
         return Redacted(
             msgspec.structs.replace(
-                record, run=self._run, source=self._source, comparison=_with_doubt(comparison, asked)
+                record, run=self._run, source=self._source, comparison=with_doubt(comparison, asked)
             ),
             _SEAL,
         )
-
-
-def _with_doubt(comparison: Comparison, asked: object) -> Comparison:
-    if not isinstance(asked, Answers) or asked.doubt is None or comparison.outcome == "failed":
-        return comparison
-    reason, when, departure = asked.doubt
-    unexplained = [each for each in comparison.differences if not traits.EXPLAINED.intersection(each.traits)]
-    if when == When.OTHER_MEMBERS:
-        of_lists = (Aspect.MEMBERS, Aspect.LENGTH, Aspect.ORDER)
-        unexplained = [each for each in unexplained if each.aspect in of_lists or each.place.endswith("[*]")]
-    if unexplained or when in (When.ALWAYS, When.ALIKE):
-        comparison.reason, comparison.departure = reason, departure
-        if when != When.ALIKE or not comparison.differences:
-            comparison.outcome = "skipped"
-    return comparison

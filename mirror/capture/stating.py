@@ -1,6 +1,7 @@
 """Puts what a comparison found into a record's terms, with the names and values of the redacted replies."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from mirror.capture.record import Difference, Pair, Variation, encode
@@ -11,6 +12,7 @@ from redact import Key
 from redact.edits import encodable
 
 _MAX_VALUE = 1000  # bytes of a difference's value; the whole of it is in the reply
+_MAX_ALIKE = 100  # the same for the others that it stands for
 _CONTEXT = 60  # characters that are kept before the first change in a long text
 
 
@@ -21,13 +23,22 @@ def differences(found: Iterable[RawDifference], expected: Twins, actual: Twins, 
         before, after = map(_short, _from_first_change(quoted.expected, quoted.actual))
         place, at = encodable(quoted.place), encodable(quoted.at)
         facts = list(raw.traits), raw.transition, raw.aspect.value, _spot(quoted, key), at, raw.count
-        stated.append(Difference(raw.kind, place, before, after, *facts))
+        alike = (quote(each, expected, actual) for each in raw.alike if not raw.traits)
+        positions = {
+            each.position or 0: (_short(each.expected, _MAX_ALIKE), _short(each.actual, _MAX_ALIKE)) for each in alike
+        }
+        stated.append(Difference(raw.kind, place, before, after, *facts, positions))
     return stated
 
 
 def pair(found: Iterable[RawDifference], first: Twins, second: Twins, ticked: bool, key: Key) -> Pair:
     quoted = (quote(raw, first, second) for raw in found)
-    places = {Variation(encodable(each.place), each.aspect.value, _spot(each, key)) for each in quoted}
+    places = set()
+    for each in quoted:
+        place, positions = encodable(each.place), tuple(sorted(other.position or 0 for other in each.alike))
+        places.add(Variation(place, each.aspect.value, _spot(each, key), positions))
+        if each.broad:  # so that it also speaks for an element whose ids or classes the other version has changed
+            places.add(Variation(place, each.aspect.value, _spot(replace(each, scope=each.broad), key), positions))
     return Pair(tuple(sorted(places)), ticked)
 
 
@@ -54,13 +65,13 @@ def _from_first_change(expected: Any, actual: Any) -> tuple[Any, Any]:
     return (f"…{expected[start:]}", f"…{actual[start:]}") if start > _CONTEXT else (expected, actual)
 
 
-def _short(value: Any) -> Any:
+def _short(value: Any, limit: int = _MAX_VALUE) -> Any:
     if isinstance(value, str):
         written = encodable(value).encode()
-        return written.decode() if len(written) <= _MAX_VALUE else written[:_MAX_VALUE].decode(errors="ignore") + "…"
+        return written.decode() if len(written) <= limit else written[:limit].decode(errors="ignore") + "…"
     try:
         written = encode(value)
     except UnicodeError:  # a lone surrogate
-        return _short(ascii(value))
+        return _short(ascii(value), limit)
     is_number = not (b"NaN" in written or b"Infinity" in written)  # Python's JSON has these, and a record's has not
-    return value if len(written) <= _MAX_VALUE and is_number else _short(written.decode())
+    return value if len(written) <= limit and is_number else _short(written.decode(), limit)

@@ -4,11 +4,13 @@ from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import Any
 
 Pair = tuple[int, int]
 
 _MAX_ROUNDS = 6  # of anchoring; each costs a pass
 _SMALL = 10_000  # pairs of keys, up to which a stretch with no anchor is searched in full
+_MAX_EDITS = 100  # that are looked for in a longer one
 _REACH = 20  # elements, among which a changed one's counterpart is looked for
 
 
@@ -97,9 +99,36 @@ def _unique(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[Pair]
 def _unanchored(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[Pair]:
     straight = [(at, at) for at, (old, new) in enumerate(zip(before, after, strict=False)) if old == new]
     if len(before) * len(after) > _SMALL:
-        return straight
+        return max(straight, _few_edits(before, after), key=len)
     blocks = SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks()
     return max(straight, [(i + at, j + at) for i, j, size in blocks for at in range(size)], key=len)
+
+
+def _few_edits(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[Pair]:
+    """Myers's search for the fewest insertions and deletions. Empty if that takes many, or takes long."""
+    furthest: dict[int, tuple[int, Any]] = {1: (0, None)}  # by diagonal: how far, and the runs that led there
+    work = 10 * (len(before) + len(after)) + _SMALL
+    for edits in range(_MAX_EDITS):
+        for diagonal in range(-edits, edits + 1, 2):
+            (below, _), (above, _) = (furthest.get(diagonal + side, (-2, None)) for side in (-1, 1))
+            start = at = max(below + 1, above)
+            while at < len(before) and 0 <= at - diagonal < len(after) and before[at] == after[at - diagonal]:
+                at += 1
+            runs = (start, at, diagonal, furthest[diagonal + (1 if above > below else -1)][1])
+            furthest[diagonal] = at, runs
+            if at >= len(before) and at - diagonal >= len(after):
+                return _along(runs)
+            if (work := work - (at - start)) < 0:
+                return []
+    return []
+
+
+def _along(runs: Any) -> list[Pair]:
+    pairs: list[Pair] = []
+    while runs:
+        start, end, diagonal, runs = runs
+        pairs += [(at, at - diagonal) for at in range(start, end)]
+    return sorted(pairs)
 
 
 def _best(few: list[int], many: list[int], likeness: Callable[[int, int], float]) -> Iterator[Pair]:

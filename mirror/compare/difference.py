@@ -1,16 +1,18 @@
 """One place where two replies disagree. Its values are raw until a record is sealed."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
 from mirror.compare import selectors
-from redact.places import ANY, TEXT, Steps, format_steps
+from redact.places import ANY, TEXT, Place, Steps, format_steps
 
 MAX_DIFFERENCES = 200  # sorts in one comparison; past that, one more stands for the rest of the body
 _MAX_MARKUP = 30  # of those
+_MAX_IGNORED = 20  # beside those
+_MAX_POSITION = 16
 
 Path = tuple[str | int, ...]  # a root, then names and arrays' indexes; after `$`, the line of NDJSON
 
@@ -48,7 +50,10 @@ class RawDifference:
     scope: str = ""  # tells apart values that share a place: a row's columns, a text's lines
     slot: str = ""  # tells apart the numbers and tokens within one text
     chain: str = ""  # an HTML element's selector, from the root
+    broad: str = ""  # an HTML element's scope, without ids and classes
+    position: int | None = None  # among the elements that share its place
     count: int = 1
+    alike: tuple["RawDifference", ...] = ()  # those that it stands for, one for each of the first positions
 
     @property
     def steps(self) -> Steps:
@@ -95,18 +100,23 @@ def type_name(value: object) -> str:
     return _TYPES.get(type(value), "object")
 
 
-def distinct(found: Iterable[RawDifference]) -> list[RawDifference]:
+def distinct(found: Iterable[RawDifference], ignored: Sequence[Place]) -> list[RawDifference]:
     """The first of each sort at each place, with their number: an array's elements often all differ alike."""
     first: dict[object, RawDifference] = {}
-    markup = 0
+    markup = excused = 0
     for each in found:
         sort = (each.steps, each.kind, each.aspect, each.traits, each.transition, each.scope, each.slot)
         if sort in first:
             first[sort].count += 1
-            continue
-        markup += each.kind == "markup"
-        if len(first) == MAX_DIFFERENCES or markup > _MAX_MARKUP:
+        elif any(place.covers(each.steps) for place in ignored):
+            if excused == _MAX_IGNORED:
+                continue
+            excused += 1
+        elif len(first) - excused == MAX_DIFFERENCES or (markup := markup + (each.kind == "markup")) > _MAX_MARKUP:
             kind = "markup" if each.kind == "markup" else "value"  # markup comes last
             return [*first.values(), RawDifference(kind, ("body",), ("body",), aspect=Aspect.UNLISTED)]
-        first[sort] = each
+        kept = first.setdefault(sort, each)
+        is_early = each.aspect == Aspect.VALUE and each.position is not None and each.position < _MAX_POSITION
+        if is_early and all(other.position != each.position for other in kept.alike):
+            kept.alike += (replace(each, alike=()),)
     return list(first.values())

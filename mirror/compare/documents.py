@@ -5,6 +5,7 @@ import io
 import json
 import re
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any
 from xml.parsers import expat
 
@@ -21,7 +22,7 @@ _MAX_DEPTH = 200
 _BLANK = re.compile(r"[\s\x1e]*+")  # with the separator of JSON text sequences
 _GUARD = re.compile(r"\)\]\}',?|while ?\(1\);|for ?\(;;\);")  # before JSON, against script inclusion
 _HTML = re.compile(r"(?i)\s*+(?:<\?xml[^>]*+>\s*+)?<(?:!doctype html|html)[\s>]")
-_NUMERIC = re.compile(r"[\d\s.,:/+-]+")
+_DATA = re.compile(r"[\d\s.,:/+-]+|.*\d:\d\d.*")  # a number or a time, which no header has
 _json = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 
 
@@ -87,11 +88,12 @@ def _xml(text: str) -> dict[str, Any]:
 
     def end(_tag: str) -> None:
         element, _, names, texts = stack.pop()
-        own = " ".join(filter(None, map(str.strip, "".join(texts).split("\0"))))
-        if own or not names:
-            element[TEXT] = own
-        if len(set(names)) > 1:
-            element[ORDER] = "\0".join(names)
+        pieces = [piece.strip() for piece in "".join(texts).split("\0")]  # around its children
+        if any(pieces) or not names:
+            element[TEXT] = " ".join(filter(None, pieces))
+        order = [each for piece, name in zip_longest(pieces, names) for each in (piece and TEXT, name) if each]
+        if len(set(order)) > 1:
+            element[ORDER] = "\0".join(order)
 
     def refuse(*_: object) -> None:
         raise ValueError("entities are not expanded")
@@ -109,7 +111,9 @@ def _table(text: str) -> dict[str, Any]:
     csv.field_size_limit(content.MAX_DECODED)
     rows = [row for row in csv.reader(io.StringIO(text, newline=""), delimiter=tables.separator_of(text)) if row]
     first = rows[0] if rows else []
-    header = rows.pop(0) if first and len(set(first)) == len(first) and not any(map(_NUMERIC.fullmatch, first)) else []
+    is_named = len(set(first)) == len(first) and not any(_DATA.fullmatch(cell[:200]) for cell in first)
+    is_title = len(first) == 1 and any(len(row) > 1 for row in rows[1:5])
+    header = rows.pop(0) if first and is_named and not is_title else []
     width = max(map(len, rows), default=0)
     names = header + [f"{number}" + "_" * (f"{number}" in header) for number in range(len(header) + 1, width + 1)]
     return {

@@ -10,6 +10,8 @@ import msgspec
 
 from mirror.compare import alignment
 from mirror.compare.alignment import Pair
+from mirror.compare.rules import Rule
+from mirror.compare.terms import Context
 from redact.places import TEXT
 
 Fields = dict[str, Hashable]
@@ -22,19 +24,26 @@ _WORD = re.compile(r"\w+")
 _encode = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
-def pair(before: list[Any], after: list[Any], mask: Callable[[str], str], key: str = "") -> list[Pair]:
-    """Sorted. `key` is a field that the user says identifies an element."""
+def pair(before: list[Any], after: list[Any], context: Context, rules: Sequence[Rule]) -> list[Pair]:
+    """Sorted. `rules` are the user's for this array."""
+    key = next((rule.key for rule in rules if rule.key), "")
+    if rules and len(before) == len(after) and all(type(each) in (int, Decimal) for each in (*before, *after)):
+        return sorted(zip(_by_size(before), _by_size(after), strict=True))  # so that a tolerance finds its neighbours
     if len(before) == len(after) == 1 and not key:
         return [(0, 0)]
-    old, new = ([_fields(each, mask) for each in side] for side in (before, after))
+    old, new = ([_fields(each, context.mask) for each in side] for side in (before, after))
     if key and all(f".{key}" in each for each in (*old, *new)):
         return sorted(_equal(*([each[f".{key}"] for each in side] for side in (old, new))))
+    if named := context.terms.named:  # a field that is ignored, or holds a decision, identifies nothing
+        old, new = ([_without(each, named) for each in side] for side in (old, new))
     stable, unique = _survey(old, new)
     keys = (
         [frozenset(item for item in each.items() if item[0] in stable or not stable) for each in side]
         for side in (old, new)
     )
     pairs = _equal(*keys)
+    if stable and stable.isdisjoint(unique):  # what they share may be a mere flag
+        pairs = [(i, j) for i, j in pairs if old[i] == new[j] or _likeness(old[i], new[j], stable) >= 0]
     if len(pairs) < min(len(old), len(new)):
         pairs += _by_identity(old, new, unique, pairs)
         pairs += alignment.alike(pairs, len(old), len(new), lambda i, j: _likeness(old[i], new[j], stable))
@@ -44,6 +53,14 @@ def pair(before: list[Any], after: list[Any], mask: Callable[[str], str], key: s
 def text_likeness(before: str, after: str) -> float:
     old, new = set(_WORD.findall(before[:500])), set(_WORD.findall(after[:500]))
     return len(old & new) / (len(old | new) or 1)
+
+
+def _by_size(numbers: list[Any]) -> list[int]:
+    return sorted(range(len(numbers)), key=lambda at: float(Decimal(numbers[at])))
+
+
+def _without(fields: Fields, named: frozenset[str]) -> Fields:
+    return {name: value for name, value in fields.items() if name.rpartition(".")[2] not in named} or {".": None}
 
 
 def _equal(before: Sequence[Hashable], after: Sequence[Hashable]) -> list[Pair]:
@@ -98,16 +115,17 @@ def _survey(old: list[Fields], new: list[Fields]) -> tuple[set[str], list[str]]:
 
 
 def _by_identity(old: list[Fields], new: list[Fields], unique: list[str], pairs: list[Pair]) -> list[Pair]:
-    """Pairs by the unique field under which most other fields agree."""
+    """Pairs by the unique field under which most other fields agree, and then fewest elements move."""
     left, right = alignment.unpaired(pairs, len(old), len(new))
     best: list[Pair] = []
-    best_score = 0.0
+    best_score = (0.0, 0)
     for name in unique:
         places = {new[j][name]: j for j in right if name in new[j]}
         found = [(i, places[old[i][name]]) for i in left if name in old[i] and old[i][name] in places]
         agreement = sum(_agreement(old[i], new[j]) for i, j in found[:_SAMPLE]) / (len(found[:_SAMPLE]) or 1)
-        if (agreement >= 0.5 or _ID.search(name)) and agreement * len(found) > best_score:
-            best, best_score = found, agreement * len(found)
+        score = agreement * len(found), len(alignment.rising(found))
+        if (agreement >= 0.5 or _ID.search(name)) and score > best_score:
+            best, best_score = found, score
     return best
 
 
@@ -121,5 +139,8 @@ def _likeness(old: Fields, new: Fields, stable: set[str]) -> float:
         return text_likeness(before, after)
     agreement = _agreement(old, new)
     ids = [name for name in old if name in new and name.count(".") == 1 and _ID.fullmatch(name)]
-    is_other = any(old[name] != new[name] and (name in stable or len(old) > 2) for name in ids[:1])
+    is_other = any(
+        old[name] != new[name] and (name in stable or len(old) > 2 or (len(old) == 2 and not agreement))
+        for name in ids[:1]
+    )
     return -1 if is_other and agreement < 0.5 else agreement

@@ -25,7 +25,6 @@ _UNORDERED = re.compile(
     r"allow|vary|cache-control|pragma|accept-(?:ranges|patch|post)|access-control-.*-(?:headers|methods)"
 )
 _DIRECTIVES = re.compile(r"strict-transport-security|content-security-policy(?:-report-only)?")
-_GENERATED = re.compile(r"(?=.{16})(?:.*\d.*|.*[a-z][A-Z].*|[a-z]{24,})")  # a cookie's value that is a new session's
 _NUMBERED = re.compile(r".*(?:\d{4}|[0-9a-f]{12}).*")
 _SCOPE = re.compile(r";\s*((?:path|domain)=[^;]*)")
 _OWN_ORIGIN = re.compile(rf"\A(?:https?:)?//{OWN_HOST}(?=/)")
@@ -66,21 +65,19 @@ def compare(before: Fields, after: Fields, same_body: bool, context: Context) ->
 
 def compare_cookies(before: Cookies, after: Cookies, context: Context) -> Iterator[RawDifference]:
     for name in sorted(before.keys() | after.keys()):
-        step = MapKey(name) if _NUMBERED.fullmatch(name[:200]) and name not in context.terms.named else name
+        is_random = (_NUMBERED.fullmatch(name[:200]) or traits.is_generated(name)) and name not in context.terms.named
+        is_swapped = is_random and len(before) == len(after)
+        step, aspect = MapKey(name) if is_random else name, Aspect.MEMBERS if is_swapped else Aspect.PRESENCE
         # One name may be set several times, for different paths or domains.
         lines = (sorted(enumerate(side.get(name, [])), key=lambda each: _scope(each[1][1])) for side in (before, after))
         for old, new in zip_longest(*lines):
             if old is None:
                 path = ("cookie", step, new[0], 0)
-                yield RawDifference("added", path, path, None, new[1][0], Aspect.PRESENCE)
+                yield RawDifference("added", path, path, None, new[1][0], aspect)
             elif new is None:
-                yield RawDifference("removed", ("cookie", step, old[0], 0), (), old[1][0], None, Aspect.PRESENCE)
+                yield RawDifference("removed", ("cookie", step, old[0], 0), (), old[1][0], None, aspect)
             else:
                 yield from _cookie(step, old, new, context)
-
-
-def is_generated(cookie: str) -> bool:
-    return bool(_GENERATED.fullmatch(cookie[:200]))
 
 
 def _cookie(
@@ -88,7 +85,7 @@ def _cookie(
 ) -> Iterator[RawDifference]:
     (i, (before, attributes)), (j, (after, others)) = old, new
     pair = RawDifference("value", ("cookie", name, i, 0), ("cookie", name, j, 0), before, after)
-    if before != after and is_generated(before) and is_generated(after):
+    if before != after and traits.is_generated(before) and traits.is_generated(after):
         pair.traits = (traits.FRESH,)
         yield pair
     else:

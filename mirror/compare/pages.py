@@ -1,15 +1,17 @@
 """Compares HTML: its text, links and form fields, and apart from those its markup."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, count
 
 from mirror.compare import alignment, selectors, values
+from mirror.compare.alignment import Pair
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.elements import text_likeness
 from mirror.compare.terms import Context
 
-Item = list[str]  # an element's chain, and a value
+Item = list[str]  # an element's chain and a value; then a tag's depth, or the column of a text in a table
 Page = dict[str, list[Item]]  # `text`, `link`, `field` and `markup`, each in the page's order
 
 _MAX_DEPTH = 1000  # the parser takes time in the square of it
@@ -36,13 +38,14 @@ def read(text: str, named: frozenset[str]) -> Page:
     ):
         raise ValueError("too deep")
     page: Page = {"text": [], "link": [], "field": [], "markup": []}
-    stack = [(LexborHTMLParser(text).root, "", "", 0)]
+    stack = [(LexborHTMLParser(text).root, "", "", 0, 0)]
     while stack:
-        node, chain, within, depth = stack.pop()
+        node, chain, within, depth, column = stack.pop()
         if node is None:
             continue
-        stack.append((node.next, chain, within, depth))
         tag = node.tag or ""
+        column = 0 if tag in ("table", "tr") else column + (tag in ("td", "th"))
+        stack.append((node.next, chain, within, depth, column))
         if node.is_element_node:
             attributes = node.attributes
             outer = chain if depth < _MAX_CHAIN else chain.rpartition(selectors.JOINT)[0]
@@ -50,12 +53,17 @@ def read(text: str, named: frozenset[str]) -> Page:
             _add_element(page, own, tag, attributes, depth)
             if tag == "template":
                 page["markup"].append([own, _BLANKS.sub(" ", node.html or "")])
-            stack.append((node.child, own, tag if tag in ("script", "style", "pre", "textarea") else within, depth + 1))
+            stack.append(
+                (node.child, own, tag if tag in ("script", "style", "pre", "textarea") else within, depth + 1, column)
+            )
         elif not node.is_text_node:
             page["markup"].append([chain, _BLANKS.sub(" ", node.html or "")])
         elif value := (node.text_content or "").strip(" \t\r\n\f"):
             value = value if within in ("pre", "textarea") else _BLANKS.sub(" ", value)
-            page["markup" if within in ("script", "style") else "text"].append([chain, value])
+            if within in ("script", "style"):
+                page["markup"].append([chain, value])
+            else:
+                page["text"].append([chain, value, str(column)] if column else [chain, value])
     return page
 
 
@@ -82,16 +90,21 @@ def _add_element(page: Page, chain: str, tag: str, attributes: dict[str, str | N
 def compare(expected: Page, actual: Page, context: Context) -> Iterator[RawDifference]:
     for stream, before in expected.items():
         if before != actual[stream]:
-            for each in _stream(stream, before, actual[stream], context):
+            for each in _stream(stream, before, actual[stream], context, expected["markup"] == actual["markup"]):
                 if stream == "markup":
                     each.kind = "markup"
-                each.scope = f"{stream} {selectors.within_region(each.chain)}"
+                each.broad = f"{stream} {selectors.tags(each.chain)}"
+                each.scope = f"{stream} {each.scope}" if each.scope else each.broad
                 yield each
 
 
-def _stream(stream: str, before: list[Item], after: list[Item], context: Context) -> Iterator[RawDifference]:
-    old, new = ([context.mask(item[1]) + "".join(item[2:]) for item in side] for side in (before, after))
-    if old == new or (stream == "text" and _is_split_otherwise(old, new)):
+def _stream(
+    stream: str, before: list[Item], after: list[Item], context: Context, same_markup: bool
+) -> Iterator[RawDifference]:
+    old, new = (
+        [context.mask(item[1]) + "".join(item[2:]) * (stream != "text") for item in side] for side in (before, after)
+    )
+    if (old == new and stream != "text") or (stream == "text" and _is_split_otherwise(old, new)):
         return
     pairs = alignment.in_order(old, new)
     settled: tuple[set[int], set[int]] = (set(), set())
@@ -110,9 +123,14 @@ def _stream(stream: str, before: list[Item], after: list[Item], context: Context
     changed = alignment.alike(pairs + moved, len(old), len(new), likeness)
     removed, added = alignment.unpaired(pairs + moved + changed, len(old), len(new))
     removed, added = [i for i in removed if i not in settled[0]], [j for j in added if j not in settled[1]]
+    positions = _positions(before) if changed else []
     for i, j in changed:
         pair = RawDifference("value", _path(stream, i), _path(stream, j), before[i][1], after[j][1], chain=before[i][0])
-        yield from values.compare(pair, context) if before[i][2:] == after[j][2:] else [pair]
+        own, other = (selectors.within_region(item[0]) for item in (before[i], after[j]))
+        pair.scope, pair.position = own * (own == other), positions[i]  # other ids or classes may be random ones
+        yield from values.compare(pair, context) if stream == "text" or before[i][2:] == after[j][2:] else [pair]
+    if stream == "text" and not (removed or added):
+        moved = moved or _in_other_columns(before, after, pairs, same_markup)
     aspect = Aspect.MEMBERS if len(removed) == len(added) else Aspect.LENGTH if before and after else Aspect.PRESENCE
     for i in removed:
         yield RawDifference("removed", _path(stream, i), (), before[i][1], None, aspect, chain=before[i][0])
@@ -122,6 +140,22 @@ def _stream(stream: str, before: list[Item], after: list[Item], context: Context
         yield RawDifference(
             "order", _path(stream, i), _path(stream, j), before[i][1], after[j][1], Aspect.ORDER, chain=before[i][0]
         )
+
+
+def _positions(items: list[Item]) -> list[int]:
+    """Each one's, among those with its chain."""
+    counters: dict[str, Iterator[int]] = defaultdict(count)
+    return [next(counters[item[0]]) for item in items]
+
+
+def _in_other_columns(before: list[Item], after: list[Item], pairs: list[Pair], same_markup: bool) -> list[Pair]:
+    """Texts that moved within their table's row, but for a whole column that new, empty cells have pushed along."""
+    shifts = {(i, j): int(after[j][2]) - int(before[i][2]) for i, j in pairs if before[i][2:] and after[j][2:]}
+    columns = {i: (before[i][0].rpartition("table")[0], before[i][2]) for i, _ in shifts}
+    seen = defaultdict(set)
+    for (i, _), shift in shifts.items():
+        seen[columns[i]].add(shift)
+    return [(i, j) for (i, j), shift in shifts.items() if shift and (same_markup or len(seen[columns[i]]) > 1)]
 
 
 def _is_split_otherwise(before: list[str], after: list[str]) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mirror.compare import documents, headers, traits
+from mirror.compare import documents, traits
 from mirror.compare.difference import RawDifference
 from mirror.compare.replies import Reply, compare
 from redact import Body, RedactedResponse, Replacement
@@ -44,7 +44,7 @@ def compare_recorded(
     for each in found:  # the pseudonym of any cookie looks like a new session's
         if each.path[0] == "cookie" and each.kind == "value":
             lines = raw.head[1].get(str(each.other[1]), [])
-            each.traits = each.traits if all(headers.is_generated(value) for value, _ in lines) else ()
+            each.traits = each.traits if all(traits.is_generated(value) for value, _ in lines) else ()
     in_reply = [each for each in replaced if each.place.startswith(_SIDE)]
     # An echo of a value from the original request cannot be recognised again.
     unknown = [each for each in in_reply if not is_same_redaction or each.rule == "echo"]

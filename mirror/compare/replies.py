@@ -64,11 +64,11 @@ def compare(expected: Reply, actual: Reply) -> list[RawDifference]:
         *headers.compare_cookies(expected.head[1], actual.head[1], context),
     ]
     if same_body or expected.data is None or actual.data is None:
-        return found and distinct(found)
+        return found and distinct(found, ())
     try:
-        return distinct(chain(found, _bodies(expected, actual, context)))
+        return distinct(chain(found, _bodies(expected, actual, context)), context.terms.ignored)
     except (RecursionError, ArithmeticError):
-        return distinct([*found, RawDifference("value", _BODY, _BODY, traits=(traits.WHOLE,))])
+        return distinct([*found, RawDifference("value", _BODY, _BODY, traits=(traits.WHOLE,))], ())
 
 
 def _bodies(expected: Reply, actual: Reply, context: Context) -> Iterator[RawDifference]:

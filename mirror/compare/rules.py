@@ -89,7 +89,7 @@ class Rule:
         if self.pattern:
             if not all(type(value) in (str, int, Decimal) for value in (expected, actual)):
                 return False
-            before, after = (compile_regex(self.pattern).sub("\0", encodable(str(each))) for each in (expected, actual))
+            before, after = (compile_regex(self.pattern).sub("", encodable(str(each))) for each in (expected, actual))
             return bool(before == after)
         old, new = as_number(expected), as_number(actual)
         if self.tolerance is None or old is None or new is None:

@@ -12,6 +12,7 @@ _NAME = re.compile(r"[A-Za-z_][\w-]{0,60}", re.ASCII)
 _FIELD = re.compile(r"[\w.-]{1,60}", re.ASCII)
 _NUMBERED = re.compile(r"\d\d|[-_]\d|\d.*\d")  # `row-7` and `css-1x2y3z` are new on every page or build
 _LANDMARK = re.compile(r"(?:head|header|nav|main|aside|footer|form|table|dialog)(?![\w-])")
+_TAG = re.compile(r"[\w*-]+")
 _TAG_AND_ID = re.compile(r"[\w*-]+(?:#[\w-]+)?")
 _SHORT = re.compile(r"[\w*-]+(?:#[\w-]+|\.[\w-]+)?")
 _NAMED = re.compile(r"\[name=[^\]]*\]")
@@ -56,6 +57,13 @@ def within_region(chain: str) -> str:
     """What stays the same when a page's frame changes."""
     parts = chain.split(JOINT)
     return JOINT.join(parts[max(_region(parts), min(2, len(parts) - 1)) :])
+
+
+def tags(chain: str) -> str:
+    """The region, and the bare tags in it."""
+    parts = chain.split(JOINT)
+    inner = [_start(_TAG, part) for part in parts[_region(parts[:-1] or parts) + 1 :]]
+    return JOINT.join([place(JOINT.join(parts[:-1]), is_exact=False), *inner])
 
 
 def _region(parts: list[str]) -> int:

@@ -30,6 +30,7 @@ class Terms:
         tuple[str, str], ...
     ] = ()  # those that only a copy of the request has, or lacks; "" is any value
     kin: Kin | None = None
+    ignored: tuple[Place, ...] = ()  # on its route
 
 
 @dataclass(slots=True)

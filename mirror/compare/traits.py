@@ -22,10 +22,14 @@ EXPLAINED = frozenset({FRESH, FILE_TIME, SHARED, PAIRED})
 _NOW = 30.0  # seconds between a reply's time and a "now" in it, for clocks that disagree
 _ROUNDING = 2.0  # seconds, by which two deadlines of one length may be off
 _PER_REQUEST = re.compile(
-    r"(?:request|req|trace|span|correlation)(?:uu)?id$|nonce$|^traceparent$|[cx]srf(?:middleware)?(?:token)?$"
+    r"^(?:x|amzn?|aws|http|api|client|server|b3|dd|otel|root|parent|current)*(?:request|req|trace|span|correlation)(?:uu)?id$"
+    r"|nonce$|^traceparent$|[cx]srf(?:middleware)?(?:token)?$"
     r"|authenticitytoken$|requestverificationtoken$"
 )
-_DEADLINE = re.compile(r"expir|until|deadline|reset|^exp$|notafter")
+_DEADLINE = re.compile(r"expir|until|deadline|(?<!p)reset(?:s|sat|at|time)?$|^exp$|notafter")
+_LONGEST_LIFE = 400 * 86400  # seconds, of what is issued with a deadline
+_RUNS = re.compile(r"[^\W_]+")
+_WORDY = re.compile(r"[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,3}\d?|[A-Z]{1,10}|\d{1,4}")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d|\Z)")
 _HTTP_DATE = re.compile(r"[A-Z][a-z]{2}, \d\d? [A-Z][a-z]{2} \d{4} ")
 _FRACTION = re.compile(r":\d\d[.,]([0-9]+)")
@@ -59,7 +63,7 @@ def of(name: str, expected: Any, actual: Any, times: Times) -> tuple[tuple[str, 
     old, new = as_number(expected), as_number(actual)
     if old is not None and old == new and "version" not in joined:
         return (SAME_VALUE,), True
-    before, after = instant(expected), instant(actual)
+    before, after = (None if joined.endswith("id") and old and new else instant(each) for each in (expected, actual))
     if before is not None and after is not None:
         is_reshaped = _layout(expected) != _layout(actual)
         if before == after:
@@ -68,11 +72,22 @@ def of(name: str, expected: Any, actual: Any, times: Times) -> tuple[tuple[str, 
         ages = sorted(map(abs, offsets))
         if ages[1] <= _NOW or _is_same_deadline(joined, *offsets, times):
             return (FRESH,), is_reshaped
+        is_reshaped &= old is None or new is None or ages[0] <= _NOW  # two numbers may be no times at all
         return (), is_reshaped or (ages[0] <= _NOW and ages[1] > 10 * _NOW)  # "now" where a stored time was
     if not (isinstance(expected, str) and isinstance(actual, str)):
         return (), False
     is_reshaped = before is not None or after is not None if old is None or new is None else False
     return ((FRESH,) if _PER_REQUEST.search(joined) else ()), is_reshaped or is_other_shape(expected, actual)
+
+
+def has_known_form(text: str) -> bool:
+    """A time or a UUID."""
+    return instant(text) is not None or bool(_SHAPES[0][0].fullmatch(text))
+
+
+def is_generated(text: str) -> bool:
+    """Whether it is long, and not made of words and small numbers."""
+    return len(text) >= 16 and not all(map(_WORDY.fullmatch, _RUNS.findall(text[:200])))
 
 
 def is_other_shape(expected: str, actual: str) -> bool:
@@ -112,7 +127,9 @@ def instant(value: Any) -> Decimal | None:
 
 def _is_same_deadline(name: str, before: float, after: float, times: Times) -> bool:
     """Whether both lie equally far from their replies. Between replies of one moment, so does any stored time."""
-    is_telling = _DEADLINE.search(name) or abs(times.actual - times.expected) > _NOW
+    is_telling = (_DEADLINE.search(name) and -_NOW < before < _LONGEST_LIFE) or abs(
+        times.actual - times.expected
+    ) > _NOW
     return bool(is_telling) and abs(before - after) <= _ROUNDING
 
 

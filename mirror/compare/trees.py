@@ -11,7 +11,9 @@ from mirror.compare.terms import Context
 
 ORDER = "\0order"  # a member that lists its siblings, where their order has a meaning
 
-_LIKE_AN_ID = re.compile(r"-?\d+|.*\d{4}.*|(?=.*\d.*\d.*\d)[\w-]{12,}|.+@.+\..+|\w+://.*|.{80,}", re.DOTALL)
+_LIKE_AN_ID = re.compile(
+    r"-?\d+|[0-9a-f]{8,}|.*\d{4}.*|(?=.*\d.*\d.*\d)[\w-]{12,}|.+@.+\..+|\w+://.*|.{80,}", re.DOTALL
+)
 _MANY_RECORDS = 12  # members that are objects with the same names, from which they are a map's
 _MANY_VALUES = 100  # the same for members of one type
 
@@ -43,7 +45,7 @@ def _objects(
     path: Path, other: Path, expected: dict[str, Any], actual: dict[str, Any], context: Context
 ) -> Iterator[RawDifference]:
     is_map: bool | None = None
-    for name in (*expected, *(name for name in actual if name not in expected)):
+    for position, name in enumerate((*expected, *(name for name in actual if name not in expected))):
         old, new = expected.get(name, ...), actual.get(name, ...)
         if _is_same(old, new):
             continue
@@ -56,7 +58,8 @@ def _objects(
         is_key = path[0] == "$" and (is_map or _LIKE_AN_ID.fullmatch(name[:100])) and name not in context.terms.named
         step = MapKey(name) if is_key else name
         if old is not ... and new is not ...:
-            yield from compare((*path, step), (*other, step), old, new, context)
+            found = compare((*path, step), (*other, step), old, new, context)
+            yield from _at(position, found) if is_key else found
         elif not context.is_own_header(name, old if new is ... else new):
             aspect = _membership(expected, actual) if is_key else Aspect.PRESENCE
             if new is ...:
@@ -79,8 +82,8 @@ def _arrays(
     path: Path, other: Path, expected: list[Any], actual: list[Any], context: Context
 ) -> Iterator[RawDifference]:
     steps = steps_of(path) if context.terms.rules else ()
-    key = next((rule.key for rule in context.terms.rules if rule.key and rule.is_of_array(steps)), "")
-    pairs = elements.pair(expected, actual, context.mask, key)
+    rules = [rule for rule in context.terms.rules if rule.unordered and rule.is_of_array(steps)]
+    pairs = elements.pair(expected, actual, context, rules)
     removed, added = alignment.unpaired(pairs, len(expected), len(actual))
     is_row = len(path) > 2 and type(path[-1]) is int
     if is_row and removed and len(expected) == len(actual):  # its cells are columns, which do not shift
@@ -89,14 +92,29 @@ def _arrays(
         yield RawDifference("order", path, other, expected, actual, Aspect.ORDER)
     for i, j in pairs:
         if not _is_same(expected[i], actual[j]):
-            yield from compare((*path, i), (*other, j), expected[i], actual[j], context)
+            found = compare((*path, i), (*other, j), expected[i], actual[j], context)
+            yield from found if is_row or len(expected) == 1 else _at(i, found)
     aspect = _membership(expected, actual)
     for i in removed:
         if not _echoes_own_header(expected[i], context):
-            yield RawDifference("removed", (*path, i), (), expected[i], None, aspect)
+            yield RawDifference("removed", (*path, i), (), expected[i], None, aspect, _met(path, expected[i], context))
     for j in added:
         if not _echoes_own_header(actual[j], context):
-            yield RawDifference("added", (*other, j), (*other, j), None, actual[j], aspect)
+            yield RawDifference(
+                "added", (*other, j), (*other, j), None, actual[j], aspect, _met(path, actual[j], context)
+            )
+
+
+def _at(position: int, found: Iterator[RawDifference]) -> Iterator[RawDifference]:
+    for each in found:
+        each.position = position if each.position is None else each.position
+        yield each
+
+
+def _met(path: Path, element: Any, context: Context) -> tuple[str, ...]:
+    """The patterns that leave nothing of a line or a text."""
+    rules = (rule for rule in context.terms.rules if rule.pattern and rule.covers(steps_of((*path, 0))))
+    return tuple(rule.trait for rule in rules if element and rule.excuses(element, ""))
 
 
 def _membership(expected: Any, actual: Any) -> Aspect:

@@ -33,11 +33,13 @@ def compare(pair: RawDifference, context: Context) -> Iterator[RawDifference]:
         yield replace(pair, kind="type", aspect=Aspect.TYPE, traits=found if is_instant else ())
         return
     if isinstance(expected, str) and not found:
-        if wording.is_rewording(names, expected, actual, context.is_error) and pair.path[0] not in ("header", "cookie"):
+        is_text = pair.path[1] == "text" if pair.path[0] == "html" else pair.path[0] not in ("header", "cookie")
+        if is_text and wording.is_rewording(names, expected, actual, context.is_error):
             found = (traits.MESSAGE,)
         elif not is_reshaped and (differing := slots.differing(expected, actual)):
             for slot in differing:
                 found, is_reshaped = _traits(slot.name, slot.expected, slot.actual, context, True)
+                is_reshaped &= any(map(traits.has_known_form, (slot.expected, slot.actual)))  # a piece has any shape
                 is_same = traits.SAME_VALUE in found and traits.instant(slot.expected) is None  # 1.10 may be a version
                 yield replace(
                     pair, aspect=_aspect(is_reshaped), traits=(() if is_same else found) + met, slot=slot.identity

@@ -39,7 +39,7 @@ class Sample(Struct, array_like=True, order=True, gc=False):
     target: str
     method: str
     id: str
-    values: list[bytes]  # for each mark, JSON of what was expected, what came, and where
+    values: list[bytes]  # for each mark, JSON of what was expected, what came, where, and its positions
     sent: Sent
 
 
@@ -99,7 +99,10 @@ class Cohorts:
         ):
             return
         shown = (None if mark.noise else differences[mark] for mark in cohort.traits.marks)
-        values = [encode([each.expected, each.actual, each.at]) if each else b"" for each in shown]
+        values = [
+            encode([each.expected, each.actual, each.at or each.place, each.positions]) if each else b""
+            for each in shown
+        ]
         sample = Sample(*key, values, sent_of(request))
         self._bytes += _size(sample)
         samples[:] = sorted([*samples, sample])

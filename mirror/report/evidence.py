@@ -12,6 +12,8 @@ from mirror.report.smallest import Smallest
 
 _MAX_SITES = 50_000  # past these, a difference has no evidence for it, and is a finding
 _FIXED = frozenset({"status", "decision", "error", "timeout"})
+_SURE = 4  # pairs
+_NEARLY_ALWAYS = 0.8
 _DIFFERED = ("", "", False)
 
 
@@ -42,7 +44,7 @@ class Evidence:
     def __init__(self) -> None:
         self._compared = Counter[str]()
         self._pairs: dict[str, Counter[tuple[str, bool]]] = defaultdict(Counter)
-        self._sites = Smallest[tuple[str, Site], Counter[tuple[str, str, bool]]](_MAX_SITES, Counter)
+        self._sites = Smallest[tuple[str, Site], Counter[tuple[str, str | int, bool]]](_MAX_SITES, Counter)
 
     def add(self, route: str, traits: Traits, count: int) -> None:
         if traits.outcome not in ("equal", "differed") or any(mark.kind == "status" for mark in traits.marks):
@@ -53,10 +55,36 @@ class Evidence:
             tally[_DIFFERED] += count
             for source, pair in traits.pairs:
                 tally["asked", source, pair.ticked] += count
+        self._add_positions(route, traits, count)
         for source, pair in traits.pairs:
             self._pairs[route][source, pair.ticked] += count
             for site in {each for variation in pair.places for each in _implied(site_of(variation))}:
                 self._sites.at((route, site))["varied", source, pair.ticked] += count
+
+    def _add_positions(self, route: str, traits: Traits, count: int) -> None:
+        for mark in (mark for mark in traits.marks if mark.positions and not mark.noise and can_be_noise(mark)):
+            tally = self._sites.at((route, site_of(mark)))
+            tally.update({("differed at", position, False): count for position in mark.positions})
+            tally.update({("asked at", position, False): count * len(traits.pairs) for position in mark.positions})
+        for variation in (each for _, pair in traits.pairs for each in pair.places):
+            for site in _implied(site_of(variation)):
+                positions = variation.positions if site == site_of(variation) else [-1]
+                self._sites.at((route, site)).update({("varied at", position, False): count for position in positions})
+
+    def steady_positions(self, route: str, site: Site) -> frozenset[int]:
+        """Elements that nearly always differ, and were never seen to vary: a price beside a counter."""
+        sites = self._sites.kept()
+        tally, whole = (
+            sites[route, site],
+            sites.get((route, site._replace(spot=site.spot.partition(".")[0])), Counter()),
+        )
+        return frozenset(
+            position
+            for (what, position, _), asked in tally.items()
+            if what == "asked at" and isinstance(position, int) and asked >= _SURE
+            if tally["differed at", position, False] >= _NEARLY_ALWAYS * self._compared[route]
+            if not any(each["varied at", at, False] for each in (tally, whole) for at in (position, -1))
+        )
 
     def differing(self) -> list[tuple[str, Site]]:
         return [key for key, tally in self._sites.kept().items() if tally[_DIFFERED]]

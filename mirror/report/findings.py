@@ -10,7 +10,7 @@ import msgspec
 
 from mirror.report import curl
 from mirror.report.cohorts import MAX_EXAMPLES, Cohort
-from mirror.report.judgement import Cause, identity
+from mirror.report.judgement import Cause, Shown, identity
 from mirror.report.model import REWORDINGS, Acceptance, Example, Finding, Noise
 from mirror.report.smallest import Smallest
 
@@ -37,16 +37,17 @@ ACTIONS = {
     "markup": "look at one page: its text, links and form fields are the same",
 }
 _RANKS = {kind: rank for rank, kind in enumerate(ACTIONS)}
-_decode_values = msgspec.json.Decoder(tuple[Any, Any, str], float_hook=Decimal).decode
+_decode_values = msgspec.json.Decoder(tuple[Any, Any, str, dict[int, tuple[Any, Any]]], float_hook=Decimal).decode
 
 
-class _Shown(NamedTuple):
+class _Sample(NamedTuple):
     is_accepted: bool
     size: int
     target: str
     method: str
     id: str
     values: bytes
+    position: int
     sent: curl.Sent
 
 
@@ -56,7 +57,7 @@ class _Group:
     accepted: int = 0
     routes: Smallest[str, Counter[bool]] = field(default_factory=lambda: Smallest(_MAX_ROUTES, Counter))
     reasons: set[str] = field(default_factory=set)
-    shown: list[_Shown] = field(default_factory=list)
+    shown: list[_Sample] = field(default_factory=list)
 
 
 class Findings:
@@ -68,8 +69,8 @@ class Findings:
     def is_capped(self) -> bool:
         return len(self._groups.kept()) > MAX_FINDINGS
 
-    def add(self, cause: Cause, route: str, cohort: Cohort, at: int, reason: str | None) -> None:
-        """`at` is the mark that shows it. `reason` is the user's, if it is accepted on this route."""
+    def add(self, cause: Cause, route: str, cohort: Cohort, at: Shown, reason: str | None) -> None:
+        """`reason` is the user's, if it is accepted on this route."""
         group, is_accepted = self._groups.at(cause), reason is not None
         group.count += cohort.count
         group.routes.at(route)[is_accepted] += cohort.count
@@ -79,7 +80,16 @@ class Findings:
         for each in cohort.samples:
             insort(
                 group.shown,
-                _Shown(is_accepted, each.size, each.target, each.method, each.id, each.values[at], each.sent),
+                _Sample(
+                    is_accepted,
+                    each.size,
+                    each.target,
+                    each.method,
+                    each.id,
+                    each.values[at.mark],
+                    at.position,
+                    each.sent,
+                ),
             )
         del group.shown[MAX_EXAMPLES:]
 
@@ -98,15 +108,17 @@ class Findings:
         reason = "; ".join(sorted(group.reasons - {""}))
         accepted = Acceptance(group.accepted, [route for route in routes if not counts[route][False]], reason)
         action = ACTIONS.get(cause.kind, ACTIONS["value"])
-        examples = [self._example(each) for each in group.shown]
+        examples = [self._example(cause, each) for each in group.shown]
         return Finding(
             identity(cause), *cause, routes, group.count, action, examples, accepted if group.accepted else None
         )
 
-    def _example(self, shown: _Shown) -> Example:
-        expected, actual, at = _decode_values(shown.values)
+    def _example(self, cause: Cause, shown: _Sample) -> Example:
+        expected, actual, at, positions = _decode_values(shown.values)
+        if shown.position in positions:
+            (expected, actual), at = positions[shown.position], f"element {shown.position + 1}"
         command = curl.command(shown.method, shown.target, shown.sent, self._marker)
-        return Example(shown.id, shown.method, shown.target, expected, actual, command, at)
+        return Example(shown.id, shown.method, shown.target, expected, actual, command, at * (at != cause.place))
 
 
 def _rank(cause: Cause) -> int:

@@ -26,15 +26,19 @@ class Hindsight:
             return []
         if difference.aspect == Aspect.ORDER:
             return [rule for rule in self._rules if rule.unordered and rule.is_of_array(steps_of(difference))]
-        if difference.aspect not in (Aspect.VALUE, Aspect.FORMAT) or difference.kind == "status":
-            return []
         met = [rule for rule in self._rules if rule.trait in difference.traits]
-        return met or [rule for rule in self._rules if not rule.unordered and self._excuses_stored(rule, difference)]
+        if met or difference.kind in ("status", "type") or difference.aspect == Aspect.UNLISTED:
+            return met
+        return [rule for rule in self._rules if not rule.unordered and self._excuses_stored(rule, difference)]
 
     def _excuses_stored(self, rule: Rule, difference: Difference) -> bool:
         if not rule.covers(steps_of(difference)) or self._is_hidden(rule, difference):
             return False
-        values = difference.expected, difference.actual
+        values = ["" if each is None else each for each in (difference.expected, difference.actual)]
+        if difference.kind in ("added", "removed") and not (
+            difference.place == "body" or difference.place.endswith("[*]")
+        ):
+            return False
         is_cut = any(isinstance(value, str) and "…" in (value[:1], value[-1:]) for value in values)
         if not is_cut and (str(values[0]) == str(values[1]) or not rule.excuses(*values)):
             return False

@@ -15,10 +15,10 @@ from mirror.report.cohorts import Traits
 from mirror.report.evidence import Site, can_be_noise, site_of
 from mirror.report.marks import Mark, Why
 from mirror.report.model import REWORDINGS
-from mirror.report.noise import RESHAPED, UNSTABLE
+from mirror.report.noise import RESHAPED, UNSTABLE, Learned
 from redact.places import ANY, format_steps
 
-_SIBLINGS = 4  # fields that come or go together, from which they are one finding
+_SIBLINGS = {"removed": 4, "added": 4, "type": 8, "format": 8, "value": 12}  # fields, from which they are one finding
 
 
 class Cause(NamedTuple):
@@ -29,11 +29,18 @@ class Cause(NamedTuple):
     transition: str = ""
 
 
+class Shown(NamedTuple):
+    """Where an example is."""
+
+    mark: int
+    position: int = -1  # unless it is the first of the mark's values
+
+
 @dataclass(slots=True)
 class Judgement:
     outcome: str  # the name of a count
     reason: str = ""
-    causes: dict[Cause, int] = field(default_factory=dict)  # each with the position of a mark that shows it
+    causes: dict[Cause, Shown] = field(default_factory=dict)
     noise: set[tuple[str, str]] = field(default_factory=set)  # place and why
 
 
@@ -42,16 +49,19 @@ def identity(cause: Cause) -> str:
     return "f_" + hashlib.sha256(encode(cause)).hexdigest()[:12]
 
 
-def judge(route: str, traits: Traits, learned: Mapping[tuple[str, Site], str]) -> Judgement:
+def judge(route: str, traits: Traits, learned: Mapping[tuple[str, Site], Learned]) -> Judgement:
     if traits.outcome == "skipped":
         return Judgement("skipped", traits.reason)
-    causes: dict[Cause, int] = {}
+    causes: dict[Cause, Shown] = {}
     noise: set[tuple[str, str]] = {(place, Why.PAIRED) for place in traits.paired}
     reason = traits.reason
     for at, mark in enumerate(traits.marks):
-        meaning = mark.noise or (learned.get((route, site_of(mark)), "") if can_be_noise(mark) else "")
+        known = learned.get((route, site_of(mark)), Learned()) if can_be_noise(mark) else Learned()
+        meaning = mark.noise or known.meaning
+        if not mark.noise and (changed := known.but.intersection(mark.positions)):
+            causes[_cause(mark, "")] = Shown(at, min(changed))
         if meaning in ("", UNSTABLE, RESHAPED):
-            causes.setdefault(_cause(mark, meaning), at)
+            causes.setdefault(_cause(mark, meaning), Shown(at))
             continue
         noise.add((mark.place, meaning))
         if mark.kind == "status":  # beside another status, nothing else was compared
@@ -75,7 +85,7 @@ def _cause(mark: Mark, meaning: str) -> Cause:
     return Cause(mark.kind, mark.place, mark.transition)
 
 
-def _joined_lines(causes: dict[Cause, int]) -> dict[Cause, int]:
+def _joined_lines(causes: dict[Cause, Shown]) -> dict[Cause, Shown]:
     """A text with lines that came, went and changed is one changed text."""
     edits = [
         cause for cause in causes if cause.place == "body" and cause.kind in ("value", "removed", "added", "order")
@@ -86,16 +96,18 @@ def _joined_lines(causes: dict[Cause, int]) -> dict[Cause, int]:
     return causes
 
 
-def _joined_fields(causes: dict[Cause, int], marks: tuple[Mark, ...]) -> dict[Cause, int]:
-    """Many fields of one object that came or went are one change. Their names are its transition, and so in its id."""
-    families: dict[tuple[str, str], list[Cause]] = defaultdict(list)
-    for cause, at in causes.items() if len(causes) >= _SIBLINGS else ():
+def _joined_fields(causes: dict[Cause, Shown], marks: tuple[Mark, ...]) -> dict[Cause, Shown]:
+    """Many fields of one object that changed alike are one change."""
+    families: dict[Cause, list[Cause]] = defaultdict(list)
+    for cause, shown in causes.items() if len(causes) >= min(_SIBLINGS.values()) else ():
         steps = parsed(cause.place)
         is_field = steps[0] in ("$", "xml", "csv") and len(steps) > 1 and steps[-1] not in (None, ANY)
-        if is_field and cause.kind in ("removed", "added") and marks[at].aspect == Aspect.PRESENCE:
-            families[cause.kind, format_steps((*steps[:-1], ANY))].append(cause)
-    for (kind, place), family in families.items():
-        if len(family) >= _SIBLINGS:
+        if is_field and cause.kind in _SIBLINGS and marks[shown.mark].aspect not in (Aspect.MEMBERS, Aspect.LENGTH):
+            families[cause._replace(place=format_steps((*steps[:-1], ANY)))].append(cause)
+    for joined, family in families.items():
+        if len(family) >= _SIBLINGS[joined.kind]:
             names = ", ".join(sorted(str(parsed(cause.place)[-1]) for cause in family))
-            causes[Cause(kind, place, names)] = min(causes.pop(cause) for cause in family)
+            # With their names in the id, accepting some removals accepts no further one.
+            joined = joined._replace(transition=names) if joined.kind == "removed" else joined
+            causes[joined] = min(causes.pop(cause) for cause in family)
     return causes

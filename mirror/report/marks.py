@@ -38,6 +38,7 @@ class Mark(Struct, frozen=True, array_like=True, order=True, gc=False):
     spot: str = ""
     noise: str = ""
     is_whole: bool = False
+    positions: tuple[int, ...] = ()
 
 
 class Marker:
@@ -69,7 +70,16 @@ class Marker:
         kind, noise = self._meaning(record, difference, hindsight)
         transition = difference.transition if kind == difference.kind else ""
         is_whole = traits.WHOLE in difference.traits
-        return Mark(kind, difference.place, transition, difference.aspect, difference.spot, noise, is_whole)
+        return Mark(
+            kind,
+            difference.place,
+            transition,
+            difference.aspect,
+            difference.spot,
+            noise,
+            is_whole,
+            tuple(sorted(difference.positions)),
+        )
 
     def _meaning(self, record: Record, difference: Difference, hindsight: Hindsight) -> tuple[str, str]:
         kind, has = difference.kind, difference.traits

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mirror.capture.record import BASELINE, BASELINE_AGAIN, CANDIDATE_AGAIN, PRIMARY
 from mirror.compare.difference import Aspect
@@ -24,6 +25,11 @@ _DURATION = re.compile(
 )
 
 
+class Learned(NamedTuple):
+    meaning: str = ""  # `Why.VARIES`, `Why.PRESUMED`, `UNSTABLE` or `RESHAPED`
+    but: frozenset[int] = frozenset()  # positions that have simply changed
+
+
 @dataclass(slots=True)
 class _Reading:
     """What one route's own evidence says of a site."""
@@ -33,8 +39,8 @@ class _Reading:
     steady: float = 0  # pairs in which the old version was seen steady
 
 
-def learn(evidence: Evidence) -> dict[tuple[str, Site], str]:
-    """`Why.VARIES`, `Why.PRESUMED`, `UNSTABLE` or `RESHAPED`. A site that is not there has simply changed."""
+def learn(evidence: Evidence) -> dict[tuple[str, Site], Learned]:
+    """A site that is not there has simply changed."""
     readings: dict[Site, dict[str, _Reading]] = defaultdict(dict)
     for route, site in evidence.differing():
         readings[site][route] = _read(evidence, route, site, site)
@@ -45,7 +51,7 @@ def learn(evidence: Evidence) -> dict[tuple[str, Site], str]:
                 is_noisy = _read(evidence, route, site, site._replace(aspect=Aspect.VALUE)).meaning
                 meaning = RESHAPED if is_noisy in (Why.VARIES, Why.PRESUMED) else ""
             if meaning:
-                learned[route, site] = meaning
+                learned[route, site] = Learned(meaning, evidence.steady_positions(route, site))
     return learned
 
 
@@ -63,7 +69,9 @@ def _read(evidence: Evidence, route: str, site: Site, like: Site) -> _Reading:
             if is_repeated and _is_often(old, source):
                 return _Reading(Why.VARIES, candidate)
     if not also_varies:
-        return _Reading("", candidate)
+        return _Reading(
+            "", candidate, sum(max(0, old.asked - old.varied) for old in (probes(each, _ALL) for each in _OLD))
+        )
     at_once = probes(CANDIDATE_AGAIN, _AT_ONCE)
     may_be_a_clock = not at_once.varied or 4 * at_once.varied < at_once.due
     ticks = _TICKED if may_be_a_clock else _ALL
@@ -105,11 +113,11 @@ def _across_routes(site: Site, readings: dict[str, _Reading]) -> dict[str, str]:
     is_telling = "." in site.spot or _DURATION.search(
         site.place
     )  # the same words around a number, or a name for a time
-    is_common = len(noisy) >= (1 if is_telling else 2) and 2 * len(noisy) >= probed
+    is_common = len(noisy) >= (1 if is_telling else 3) and 2 * len(noisy) >= probed
     rate = _rate(sum(each.varied for each in noisy), sum(each.pairs for each in noisy))
     meanings = {}
     for route, each in readings.items():
-        unvaried = max(0, each.candidate.asked - each.candidate.varied)
+        unvaried = max(each.steady, each.candidate.asked - each.candidate.varied)
         if each.meaning or site.aspect in (Aspect.PRESENCE, Aspect.TYPE):
             meanings[route] = each.meaning
         elif is_common and (1 - rate) ** unvaried >= _STILL_POSSIBLE:

@@ -56,7 +56,7 @@ class Totals:
                 "the run, or was not sent. --allow-writes sends those; behind several proxies, sessions must be sticky."
             )
         if any(each.not_reset for each in manifests):
-            yield "Writes changed the targets. Set candidate.reset and baseline.reset, so that each replay starts alike."
+            yield "Writes changed the targets. Set candidate.reset and baseline.reset, so that replays start alike."
         if skipped[Reason.NOISY_BODY]:
             yield "Some bodies differ on every request and cannot be taken apart, so they show nothing: noisy_body."
         if self.doubtful:

@@ -81,14 +81,19 @@ def _is_generated(field: Field, role: Role, is_beside_an_id: bool) -> bool:
 def _new_ids(step: Step, reply: Fields[Response], fields: list[Field], sent: set[str]) -> Iterator[Field]:
     """The ids of what the write made, and not of what it only refers to."""
     is_201 = reply.message.status == 201
-    given = {(thing, each.text) for each in step.request for thing in names.things(each, step.about)[:1]}
+    given = {
+        (thing, each.text)
+        for each in step.request
+        if not step.is_call_number(each)
+        for thing in names.things(each, step.about)[:1]
+    }
     given |= {(step.about[0], each) for each in step.path if len(step.about) > 1 and not is_201}  # `/orders/7/pay`
     ids = [
         field
         for field in fields
         if names.role(field) == Role.ID and field.steps[0] != "html" and not re.search(r"\s", field.text)
         if not any((thing, field.text) in given for thing in names.things(field, step.about)[:1])
-        if not (field.steps == ("$", "id") and '"jsonrpc"' in reply.text)
+        if not step.is_call_number(field)
     ]
     located = [field for field in ids if field.steps[0] == "header" and not field.name][-1:]
     named = [field for field in ids if field.name and field.steps[0] != "header"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mirror.compare import headers, traits
+from mirror.compare import traits
 from mirror.state import issuing, names
 from mirror.state.fields import Change, Field, Fields
 from mirror.state.names import Role
@@ -53,7 +53,7 @@ def _twin(step: Step, source: Fields[Response], field: Field, issued: Issued, re
     if old == new:
         return Twin(new, True)
     if field.steps[0] == "cookie":
-        return Twin(new, role != Role.COOKIE or headers.is_generated(new))
+        return Twin(new, role != Role.COOKIE or traits.is_generated(new))
     is_alike = field.codec is other.codec and not traits.is_other_shape(old, new)
     if role == Role.CREDENTIAL:  # a short one's pseudonym has another shape. In a read it may be a stored one
         return Twin(

@@ -17,11 +17,13 @@ class Scopes:
     def __init__(self, pairs: Sequence[PlacePair]) -> None:
         self._added = [pair for pair in pairs if not pair.forbid]
         self._forbidden = [pair for pair in pairs if pair.forbid]
-        self._resources = {names.USER}  # nouns that stand before an id in a path: each is a thing of its own
+        self._resources = {names.USER}  # nouns that name a collection in a path: each is a thing of its own
         self.nouns: dict[str, None] = {}  # of which small ids have been issued
         self._aliases: dict[str, dict[str, None]] = {}
 
     def note_path(self, step: Step) -> None:
+        if step.is_write and step.path and step.path[-1].endswith("s") and len(self._resources) < _MAX_NOUNS:
+            self._resources.update(step.about)
         for field in step.request.head:
             if field.steps[0] == "path" and len(self._resources) < _MAX_NOUNS:
                 self._resources.update(names.things(field, ()))
@@ -84,7 +86,7 @@ class Scopes:
             yield f"etag={'/'.join(step.path)[:200]}"
         elif role == Role.CURSOR and not field.text.isdigit():
             yield role.name
-        elif field.steps != ("$", "id") or '"jsonrpc"' not in step.request.text:  # that id only numbers the call
+        elif not step.is_call_number(field):
             for thing in names.things(field, step.about):
                 yield thing
                 yield from self._aliases.get(thing, ())

@@ -105,5 +105,8 @@ class Step:
             each.role in (Role.CREDENTIAL, Role.CSRF) and each.origin is self.origin for _, each in self.issues
         )
 
+    def is_call_number(self, field: Field) -> bool:
+        return field.steps in (("$", "id"), ("$", None, "id")) and '"jsonrpc"' in self.request.text
+
     def is_at(self, place: Place, field: Field, side: str) -> bool:
         return place.side in (None, side) and place.covers(field.steps) and place.applies_to(self.method, self.path)

@@ -78,6 +78,30 @@ def items(*numbers):
         ({"error": "expired"}, {"error": "revoked"}, [("value", "$.error")]),
         ({"message": "Failed with E_LIMIT"}, {"message": "Failed with E_FUNDS"}, [("value", "$.message")]),
         ({"message": "Refund approved"}, {"message": "Refund denied"}, [("value", "$.message")]),
+        *(
+            ({"message": old}, {"message": new}, [("value", "$.message")])
+            for old, new in (
+                ("The balance is $50", "The balance is -$50"),
+                ("50 exceeds the limit of 100", "100 exceeds the limit of 50"),
+                ("The limit is 5 kg", "The limit is 5 lb"),
+                ("It must be at least 5", "It must be at most 5"),
+                ("Failed: card-declined", "Failed: card-expired"),
+            )
+        ),
+        (
+            *({"results": [{"title": f"A {colour} hat"}]} for colour in ("red", "blue")),
+            [("value", "$.results[*].title")],
+        ),
+        (*(response({"state": state}, status=409) for state in ("In transit", "Delivered")), [("value", "$.state")]),
+        ({"pull_request_id": "17"}, {"pull_request_id": "18"}, [("value", "$.pull_request_id")]),
+        (*({"preset_id": 1234567890123456789 + n} for n in (0, 1)), [("value", "$.preset_id")]),
+        (*({"valid_until": f"2099-01-01T00:00:0{n}Z"} for n in (0, 1)), [("value", "$.valid_until")]),
+        (*(header("Set-Cookie", f"test=checkout_variant_{n}") for n in (1, 2)), [("value", "cookie.test")]),
+        (*([{"rule": "age", "ok": ok}, {"rule": "kyc", "ok": not ok}] for ok in (True, False)), [("value", "$[*].ok")]),
+        (*({name: sort(1) for name in "abcdefghi"} for sort in (int, str)), [("type", "$.*")]),
+        (page("<table><tr><td>50<td></table>"), page("<table><tr><td><td>50</table>"), [("order", "html:table")]),
+        (page("<table><tr><td>50</table>"), page("<table><tr><td><td>50</table>"), [("markup", "html:*")]),
+        (XML("<a>x <b/></a>"), XML("<a><b/> x</a>"), [("order", "xml:/a")]),
         ({"title": "Blue kettle"}, {"title": "Red kettle"}, [("value", "$.title")]),
     ],
     ids=lambda value: ascii(getattr(value, "body", value))[:40],
@@ -93,6 +117,13 @@ def test_one_element_more_among_ten_thousand_is_one_difference(make):
     before = [make(number) for number in range(10_000)]
     [difference] = compared(before, [*before[:17], make(-10), *before[17:]]).record.comparison.differences
     assert (difference.kind, difference.count) == ("added", 1)
+
+
+def test_two_insertions_among_repeated_values_are_no_reordering():
+    before = random.Random(1).choices(range(10), k=3000)
+    assert found(fold([compared(before, [*before[:20], 4, *before[20:2500], 3, *before[2500:]])])) == [
+        ("added", "$[*]")
+    ]
 
 
 def test_ten_thousand_shuffled_elements_with_fresh_ids_differ_only_in_order():

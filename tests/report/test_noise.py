@@ -91,9 +91,29 @@ def test_a_timing_in_a_footer_hides_no_version_beside_it():
     ]
 
 
-def test_a_write_follows_the_reads():
+@pytest.mark.parametrize(
+    ("media_type", "text"),
+    [
+        ("application/json", '[{"name": "load", "value": %f}, {"name": "price", "value": %d}]'),
+        ("text/csv", "name,value\nload,%f\nprice,%d"),
+        ("text/html", "<table><tr><td>Load<td>%f<tr><td>Price<td>%d</table>"),
+    ],
+)
+def test_a_noisy_element_hides_no_change_in_its_neighbour(media_type, text):
+    def report(price):
+        def body(price):
+            return response((text % (rng.random(), price)).encode(), ("Content-Type", media_type))
+
+        return fold([compared(body(10), body(price), again=body(price)) for _ in range(6)])
+
+    [finding] = report(99).findings
+    assert (report(10).verdict, finding.count, str(finding.examples[0].actual)) == ("pass", 6, "99")
+
+
+def test_a_write_follows_the_reads_unless_a_baseline_shows_it_steady():
     reads = [compared(rolled(), rolled(), target=f"/{name}", again=rolled()) for name in "abc"]
     assert fold([*reads, compared(rolled(), rolled(), target="/never-asked-twice")]).verdict == "pass"
+    assert fold([*reads, compared({"score": 1.5}, {"score": 2.5}, {"score": 1.5})]).verdict == "fail"
 
 
 def test_live_and_in_replay_the_candidate_is_asked_again_within_bounds_and_production_never(serve, upstream):

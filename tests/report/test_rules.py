@@ -12,6 +12,7 @@ HTML = ("Content-Type", "text/html")
     ("rule", "old", "excused", "changed"),
     [
         ({"place": "$.sum", "tolerance": 0.01}, {"sum": 1.0}, {"sum": 1.01}, {"sum": 1.02}),
+        ({"pattern": r" \(cached\)"}, ["served"], ["served (cached)"], ["served (stale)"]),
         ({"tolerance": "1%"}, [[100, 200]], [[101, 202]], [[101, 203]]),
         ({"pattern": r"build [a-z]+"}, {"a": "build ab, ok"}, {"a": "build cd, ok"}, {"a": "build cd, no"}),
         (
@@ -78,3 +79,18 @@ def test_what_never_matched_is_pointed_out():
         decisions=["$.paid", "$.payed"],
     )
     assert report.unused == ["ignore $.b", "unordered at $.c", "decision $.payed"]
+
+
+def test_settings_that_are_known_when_a_record_is_made_guide_the_comparison():
+    def report(old, new, **given):
+        return fold([compared(old, new, sealer=Sealer(Redactor(Key(SECRET)), "run", settings(**given)))], **given)
+
+    wide = [
+        {"debug": {f"k{'x' * (n % 20)}{'y' * (n // 20)}": [n + side] if n % 2 else side for n in range(250)}}
+        for side in (0, 1)
+    ]
+    assert report(*wide, ignore=["$.debug"]).verdict == "pass"
+    assert found(report([{"ok": True}, {"ok": False}], [{"ok": False}, {"ok": True}], decisions=["$[*].ok"])) == [
+        ("decision", "$[*].ok")
+    ]
+    assert report([1.0, 2.0], [2.001, 1.001], rules=[{"tolerance": 0.01}, {"unordered": True}]).verdict == "pass"

@@ -3,6 +3,7 @@
 import json
 import secrets
 import sys
+from datetime import UTC, datetime
 from wsgiref.simple_server import make_server
 
 import django
@@ -13,6 +14,7 @@ PROCESSORS = [f"{CONTRIB}auth.context_processors.auth", f"{CONTRIB}messages.cont
 settings.configure(
     SECRET_KEY=secrets.token_hex(),
     ALLOWED_HOSTS=["*"],
+    USE_TZ=True,
     ROOT_URLCONF=__name__,
     STATIC_URL="/static/",
     MEDIA_URL="/media/",
@@ -41,6 +43,7 @@ urlpatterns = []
 
 def main():
     from django.contrib import admin
+    from django.contrib.auth.hashers import make_password
     from django.contrib.auth.models import User
     from django.core.management import call_command
     from django.core.wsgi import get_wsgi_application
@@ -65,8 +68,11 @@ def main():
     admin.site.register(Customer, list_display=["name", "owner", "scan"], list_filter=["owner"], search_fields=["name"])
     for person in json.loads(sys.argv[2]):
         key = person.pop("token")
-        user = User.objects.create_superuser(**person)
+        user = User.objects.create_superuser(**person, date_joined=datetime(2020, 1, 1, tzinfo=UTC))
+        user.password = make_password(person["password"], salt=key)  # as in two copies of one database
+        user.save()
         Token.objects.create(user=user, key=key)
+        Token.objects.update(created=user.date_joined)
         Customer.objects.create(
             name=user.get_full_name(), owner=user, scan=f"scans/{user.first_name}_{user.last_name}.pdf"
         )

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from tests.support.sidecar import eventually
 
 _PINS = dict.fromkeys(("datasette==0.62", "datasette==0.63"), ("httpx==0.27.2", "setuptools<80"))
+_PINS |= dict.fromkeys(("django==4.2.*", "django==5.2.*"), ("djangorestframework==3.16.*",))
 
 DATASETTE = [
     *("/", "/.json", "/shop", "/shop.json", "/-/versions.json", "/-/settings.json", "/-/plugins.json"),
@@ -39,7 +40,7 @@ HTTPBIN = [
 
 def install(folder, requirement):
     """The folder of its programs."""
-    home = folder / requirement.replace("==", "-")
+    home = folder / requirement.replace("==", "-").removesuffix(".*")
     if not (home / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
         subprocess.run([home / "bin/pip", "install", "--quiet", requirement, *_PINS.get(requirement, ())], check=True)

@@ -72,7 +72,9 @@ def _finding(finding: Finding) -> Iterator[str]:
         return
     example = finding.examples[0]
     expected, actual = phrases.excerpts(*phrases.sides(finding, example))
-    yield f"  example  {cut(example.method)} {cut(example.target)}"
+    yield f"  example  {cut(example.method)} {cut(example.target)}" + (
+        f", at {cut(example.at)}" if example.at and "*" in finding.place and not example.at.startswith("html:") else ""
+    )
     if len(expected) + len(actual) < _WIDTH - 15:
         yield f"           {expected} -> {actual}"
     else:
