@@ -56,7 +56,7 @@ def _findings(sources: list[Path], settings: Settings) -> dict[str, Finding]:
     captures = [path for path in sources if path not in reports]
     found: dict[str, Finding] = {}
     for findings in (*map(_saved, reports), fold_captures(captures, settings, ()).findings):
-        for finding in findings:
+        for finding in (each for whole in findings for each in (whole, *whole.parts)):
             found.setdefault(finding.id, finding).routes += finding.routes
     for finding in found.values():
         finding.routes = sorted(set(finding.routes))

@@ -14,6 +14,9 @@ class Acceptances:
             self._by_id[each.id].append(each)
         self._used: set[str] = set()
 
+    def __contains__(self, identity: str) -> bool:
+        return identity in self._by_id
+
     def reason(self, identity: str, route: str, merged: Merged) -> str | None:
         """None unless it is accepted. `route` is the record's: what is merged depends on the rest of the traffic."""
         for each in self._by_id.get(identity, ()):

@@ -1,7 +1,7 @@
 """Groups differences into findings, and noise by its place."""
 
 from bisect import insort
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from mirror.report.smallest import Smallest
 MAX_FINDINGS = 1000
 _MAX_GROUPS = 4000  # among which the listed ones are chosen
 _MAX_ROUTES = 1000  # of a finding
+_MAX_APART = 6  # findings in pages; with more, those of one kind are listed as one
 _MAX_NOISE = 1000  # places
 _MAX_NOISE_ROUTES = 20
 
@@ -36,6 +37,7 @@ ACTIONS = {
     "wording": "check that no client matches on the text",
     "markup": "look at one page: its text, links and form fields are the same",
 }
+_MANY = "many places"
 _RANKS = {kind: rank for rank, kind in enumerate(ACTIONS)}
 _decode_values = msgspec.json.Decoder(tuple[Any, Any, str, dict[int, tuple[Any, Any]]], float_hook=Decimal).decode
 
@@ -58,6 +60,13 @@ class _Group:
     routes: Smallest[str, Counter[bool]] = field(default_factory=lambda: Smallest(_MAX_ROUTES, Counter))
     reasons: set[str] = field(default_factory=set)
     shown: list[_Sample] = field(default_factory=list)
+    whole: Cause | None = None
+
+
+def whole_of(cause: Cause) -> Cause | None:
+    """What it may be a part of. New templates change many places, which would crowd out every other finding."""
+    is_part = cause.place.startswith("html:") and cause.kind not in ("markup", "decision")
+    return Cause(cause.kind, "html:*", _MANY) if is_part else None
 
 
 class Findings:
@@ -69,10 +78,13 @@ class Findings:
     def is_capped(self) -> bool:
         return len(self._groups.kept()) > MAX_FINDINGS
 
-    def add(self, cause: Cause, route: str, cohort: Cohort, at: Shown, reason: str | None) -> None:
+    def add(
+        self, cause: Cause, route: str, cohort: Cohort, at: Shown, reason: str | None, whole: Cause | None = None
+    ) -> None:
         """`reason` is the user's, if it is accepted on this route."""
         group, is_accepted = self._groups.at(cause), reason is not None
         group.count += cohort.count
+        group.whole = whole
         group.routes.at(route)[is_accepted] += cohort.count
         if reason is not None:
             group.accepted += cohort.count
@@ -100,7 +112,20 @@ class Findings:
             group = groups[cause]
             return group.accepted == group.count, cause.kind in REWORDINGS, _rank(cause), -group.count, cause
 
-        return [self._finding(cause, groups[cause]) for cause in sorted(groups, key=rank)[:MAX_FINDINGS]]
+        ranked = sorted(groups, key=rank)[:MAX_FINDINGS]
+        findings = {cause: self._finding(cause, groups[cause]) for cause in ranked}
+        parts = defaultdict(list)
+        for cause in ranked:
+            if (whole := groups[cause].whole) and whole in findings:
+                parts[whole].append(cause)
+        is_crowded = sum(map(len, parts.values())) > _MAX_APART
+        for whole, own in parts.items():
+            if groups[whole].accepted or (is_crowded and len(own) > 1):
+                findings[whole].parts = [findings.pop(cause) for cause in own]
+                findings[whole].examples = [part.examples[0] for part in findings[whole].parts[:MAX_EXAMPLES]]
+            else:
+                del findings[whole]
+        return list(findings.values())
 
     def _finding(self, cause: Cause, group: _Group) -> Finding:
         counts = group.routes.kept()

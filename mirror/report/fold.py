@@ -13,8 +13,8 @@ from mirror.report import noise, verdict
 from mirror.report.acceptances import Acceptances
 from mirror.report.cohorts import Cohort, Cohorts, Traits
 from mirror.report.evidence import Evidence
-from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces
-from mirror.report.judgement import Judgement, identity, judge
+from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces, whole_of
+from mirror.report.judgement import Cause, Judgement, Shown, identity, judge
 from mirror.report.marks import Marker
 from mirror.report.model import Replay, Report, Timing
 from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
@@ -109,11 +109,17 @@ class _Draft:
         for place, why in judgement.noise:
             self._noise.add(place, why, route.text, count)
         open_kinds = set()
+        wholes: dict[Cause, tuple[Shown, str | None]] = {}
         for cause, at in judgement.causes.items():
-            reason = self._acceptances.reason(identity(cause), cohort.traits.route, route)
-            self._findings.add(cause, route.text, cohort, at, reason)
+            whole = None if identity(cause) in self._acceptances else whole_of(cause)
+            reason = self._acceptances.reason(identity(whole or cause), cohort.traits.route, route)
+            self._findings.add(cause, route.text, cohort, at, reason, whole)
+            if whole:
+                wholes[whole] = at, reason
             if reason is None:
                 open_kinds.add(cause.kind)
+        for whole, (at, reason) in wholes.items():
+            self._findings.add(whole, route.text, cohort, at, reason)
         totals.flipped += count * any(cause.kind == "decision" for cause in judgement.causes)
         if open_kinds:
             totals.open.update({judgement.outcome: count, "flipped": count * ("decision" in open_kinds)})

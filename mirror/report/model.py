@@ -49,6 +49,7 @@ class Finding(Struct, omit_defaults=True):
     action: str
     examples: list[Example]
     accepted: Acceptance | None = None
+    parts: list["Finding"] = []
 
     @property
     def is_accepted(self) -> bool:

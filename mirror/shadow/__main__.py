@@ -8,7 +8,6 @@ from mirror.process.frames import Channel
 from mirror.shadow.worker import Worker, WorkerSettings
 
 _NICENESS = 10
-_GRACE = 3.0  # seconds for the targets to answer what is left
 
 
 async def work(parent: Parent, settings: WorkerSettings) -> None:
@@ -23,7 +22,7 @@ async def work(parent: Parent, settings: WorkerSettings) -> None:
     await parent.accept_links(attach, worker.receive)
     for link in links:  # the serving process closes it, at the latest by exiting
         await link.closed.wait()
-    await worker.close(_GRACE)
+    await worker.close()
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ from redact import Body, Key, Redactor, Request, Response
 from redact.routes import segments
 
 _MAX_AGE = 20.0  # seconds; later than that, a difference says more about changing data than about the candidate
+_GRACE = 3.0  # seconds without an answer, after which the worker stops waiting at the end
+_LAST_CALL = 10.0  # seconds, after which it stops in any case
 _BUSY = 10.0  # seconds after a write, in which a second ask of its path does not pause
 _WAITING_OVERHEAD = 2000  # bytes of objects around a waiting exchange
 _decode = msgpack.Decoder(list[Copy]).decode
@@ -70,6 +72,7 @@ class Worker:
         self._second_asks = SecondAsks(settings, self._rate)
         self._waiting: asyncio.Queue[_Job] = asyncio.Queue()
         self._waiting_bytes = 0
+        self._silence: asyncio.Timeout | None = None
         self._dispatcher = asyncio.create_task(self._dispatch())
 
     def receive(self, link: int, frame: bytes) -> None:
@@ -77,12 +80,13 @@ class Worker:
             with self._boundary(link):
                 self._admit(link, copy)
 
-    async def close(self, grace: float) -> None:
-        """Give the targets `grace` seconds more, and record the rest as cut off."""
+    async def close(self) -> None:
+        """Go on while the targets keep answering, for a limited time, and record the rest as cut off."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(grace):
+            async with asyncio.timeout(_LAST_CALL), asyncio.timeout(_GRACE) as self._silence:
                 await self._waiting.join()
                 await self._sender.idle()
+        self._silence = None
         self._dispatcher.cancel()
         await self._sender.close()
         while not self._waiting.empty():
@@ -161,6 +165,8 @@ class Worker:
             return
         with self._boundary(job.link):
             answers = asking.result()
+            if self._silence and answers.candidate.reply and not self._silence.expired():
+                self._silence.reschedule(asyncio.get_running_loop().time() + _GRACE)
             for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)):
                 if answer and answer.failure:
                     self._parent.warn(f"{name}_failed", reason=answer.failure)

@@ -68,6 +68,8 @@ def _overview(report: Report) -> list[str]:
 
 def _details(finding: Finding) -> list[str]:
     lines = [f"routes: {some(phrases.open_routes(finding), 20)}"]
+    if finding.parts:
+        lines.append(f"places: {some([part.place for part in finding.parts], 20)}")
     if finding.accepted and finding.accepted.reason:
         lines.append(f"accepted because: {finding.accepted.reason}")
     for example in finding.examples:

@@ -48,6 +48,8 @@ def _within(size: int, blocks: Iterable[str]) -> list[str]:
 def _finding(finding: Finding, values: bool) -> str:
     accepted = f", {phrases.acceptance(finding)}" if finding.accepted else ""
     lines = [f"Routes: {some(phrases.open_routes(finding), 5, _code)}"]
+    if finding.parts:
+        lines.append(f"Places: {some([part.place for part in finding.parts], 12, _code)}")
     if finding.accepted and finding.accepted.reason:
         lines.append(f"Accepted because: {_code(finding.accepted.reason)}")
     if not finding.is_accepted:

@@ -70,6 +70,11 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"  reason   {cut(finding.accepted.reason)}"
     if finding.is_accepted:
         return
+    yield from _parts(finding.parts) if finding.parts else _example(finding)
+    yield f"  action   {finding.action}"
+
+
+def _example(finding: Finding) -> Iterator[str]:
     example = finding.examples[0]
     expected, actual = phrases.excerpts(*phrases.sides(finding, example))
     yield f"  example  {cut(example.method)} {cut(example.target)}" + (
@@ -79,7 +84,14 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"           {expected} -> {actual}"
     else:
         yield from (f"           {expected}", f"        -> {actual}")
-    yield f"  action   {finding.action}"
+
+
+def _parts(parts: list[Finding]) -> Iterator[str]:
+    for part in parts[:_MAX_ROWS]:
+        expected, actual = phrases.excerpts(*phrases.sides(part, part.examples[0]), 24)
+        yield f"  at       {cut(part.place, 50)} ({part.count}): {expected} -> {actual}"
+    if len(parts) > _MAX_ROWS:
+        yield f"           and {counted(len(parts) - _MAX_ROWS, 'more place')}"
 
 
 def _commands(findings: list[Finding]) -> Iterator[str]:
