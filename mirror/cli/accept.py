@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _findings(sources: list[Path], settings: Settings) -> dict[str, Finding]:
-    reports = [path for path in sources if path.suffix == ".json" and not path.name.endswith(".manifest.json")]
+    reports = [path for path in sources if path.suffix.lower() == ".json" and not path.name.endswith(".manifest.json")]
     captures = [path for path in sources if path not in reports]
     found: dict[str, Finding] = {}
     for findings in (*map(_saved, reports), fold_captures(captures, settings, ()).findings):

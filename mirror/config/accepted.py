@@ -77,7 +77,7 @@ def _parse(text: str, path: Path) -> list[Accepted]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     if (version := document.pop("v", _VERSION)) != _VERSION:
-        raise UsageError(f"{path} is in format {version}, and this release reads {_VERSION}; upgrade traffic-mirror")
+        raise UsageError(f"{path} is in format {version!r}, and this release reads {_VERSION}; upgrade traffic-mirror")
     tables = document.pop("accepted", [])
     if document or not isinstance(tables, list):
         raise UsageError(f"{path}: {next(iter(document), 'accepted')} is not understood; write [[accepted]] tables")

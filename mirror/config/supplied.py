@@ -25,9 +25,11 @@ class Supplied:
     def read(self) -> str:
         """A header's value is Latin-1 text. Raises ValueError, whose message does not quote it."""
         try:
-            value = self.prefix + self._content().strip()
+            if not (content := self._content().strip()) and self.source != "text":
+                raise ValueError(f"{self.reference} is empty")
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
+        value = self.prefix + content
         if self.place is None:
             value = os.fsencode(value).decode("latin-1")
         try:

@@ -84,6 +84,7 @@ def test_the_reset_runs_first_and_its_absence_is_noted(replay, upstream, tmp_pat
         ('candidate.headers.A.command = "true"', "the candidate's A: its command printed nothing"),
         ('candidate.headers.A.command = "yes"', "over 64 KiB"),
         ('candidate.fields."$.a".env = "UNSET_"', "candidate.fields: $.a: the variable UNSET_ is not set"),
+        ('candidate.headers.A.file = "/dev/null"', "candidate.headers: A: /dev/null is empty"),
         ('candidate.fields.password = "x"', "not a place"),
         ('baseline.url = "URL"', "baseline.url leads to the candidate, which would get each write twice"),
         ('primary.url = "URL"', "candidate.url leads to the primary"),
