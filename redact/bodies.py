@@ -10,7 +10,7 @@ from redact.edits import PLAIN, Edit, apply
 from redact.formats import csv, events, form, graphql, headers, html, json, multipart, xml
 from redact.messages import Body
 from redact.names import Topics
-from redact.nodes import SOURCE, Node
+from redact.nodes import LOGIN_REPLY, SOURCE, Node
 from redact.scan import Scan
 from redact.skim import skim
 from redact.tree import Known, Malformed, Members, Tree
@@ -60,6 +60,9 @@ class Bodies:
             raise Unreadable("unknown_type")
         if root == "body" and media_type.endswith(("script", "css")):
             node = node or self._scan.book.root(self._side, root, frozenset({SOURCE}))
+        if LOGIN_REPLY in self._topics and node is None and root in ("$", "body") and len(text.split(None, 1)) == 1:
+            is_bare = text.lstrip()[:1] not in "{["
+            node = self._root(root).labelled("data", self._topics) if is_bare else None
         return self._scan.tree(tree, node if node and (root != "html" or node.rule) else self._root(root))
 
     def _content(self, data: bytes, content_type: str, node: Node | None) -> tuple[str, str, bool]:

@@ -21,6 +21,9 @@ _MISTYPED_EMAIL = re.compile(r"[\w+-]++(?:[.,#][\w-]++)++")
 _MONTH, _YEAR = "(?:0[1-9]|1[0-2])", r"(?:20)?[2-4]\d"
 
 short_secret = re.compile(r"(?![a-z]+\Z|[A-Z]+\Z|[A-Z][a-z]+\Z|[0-9]+\Z)[A-Za-z0-9]{6,}").fullmatch
+resource_id = re.compile(  # a UUID, ObjectId, ULID or CUID
+    rf"{UUID.pattern}|[0-9a-f]{{24}}|[0-7][0-9A-HJKMNP-TV-Z]{{25}}|c[a-z0-9]{{24}}"
+).fullmatch
 short_code = re.compile(r"[0-9]{3,4}").fullmatch
 long_number = re.compile(r"[2-6](?:[ -]?[0-9]){12,18}").fullmatch
 short_expiry = re.compile(

@@ -44,8 +44,10 @@ _PROTOCOL = re.compile(
     r"host|accept(?:-\w+)?|content-(?:type|length|encoding)|transfer-encoding|expect|connection|upgrade|date"
 )
 SOURCE = "source"  # the topic of a script or a style sheet
+LOGIN_REPLY = "login reply"  # the topic of a reply to a password
 ID_COOKIE = "cookie with an id"  # such as a cart's, which is also in paths and must stay there
 _HOLD_SECRETS = (KINDS["secret"], KINDS["opaque"], KINDS["password"])
+SAY_NOTHING = frozenset({"data", "result", "key", "value", "response", "payload", "body", "content", "message"})
 _EVERYTHING = Rule(places=["body"])
 
 Candidates = tuple[tuple[Kind, str], ...]  # each with the rule that suggests it
@@ -216,6 +218,8 @@ class Node:
                 is_below = any(kind in _HOLD_SECRETS for kind, _ in kinds) and not known.is_identifier(own)
                 kinds = (*found, (KINDS["opaque"], "below a secret")) if is_below else found
                 topics = topics if known.is_wrapper(own, topics) else known.topics(own)
+        if LOGIN_REPLY in self.topics and name.lower() in SAY_NOTHING:
+            kinds = (*kinds, (KINDS["opaque"], "reply to a password"))
         # What siblings suggest holds for their own object, and not for one inside it.
         return kinds, self.topics if topics is around else topics
 

@@ -5,7 +5,7 @@ from redact.edits import PLAIN, Edit, apply
 from redact.formats import headers, url
 from redact.messages import Body, Headers, RedactedRequest, RedactedResponse, Request, Response, header
 from redact.names import Topics
-from redact.nodes import Node
+from redact.nodes import LOGIN_REPLY, Node
 from redact.scan import Scan
 
 # They name a server or a format, and a replay needs them as they are.
@@ -21,7 +21,10 @@ class Parts:
         self._root = scan.book.root
 
     def request(self, request: Request) -> RedactedRequest:
-        return RedactedRequest(request.method, self.target(request.target), *self._message(request, "request"))
+        redacted = RedactedRequest(request.method, self.target(request.target), *self._message(request, "request"))
+        if self.scan.has_password:
+            self._topics |= {LOGIN_REPLY}
+        return redacted
 
     def response(self, response: Response) -> RedactedResponse:
         return RedactedResponse(response.status, *self._message(response, "response"))

@@ -118,7 +118,7 @@ class Redactor:
         book, topics = self._books.applying_to(method, path), path_topics(path)
         scan = Scan(self.key, book, None, spared)
         result = redact(Parts(scan, topics))
-        found = known | scan.found if known else scan.found
+        found = known | scan.to_echo if known else scan.to_echo
         if found and echo.may_recur(found, scan.kept):
             scan = Scan(self.key, book, Echo(found), spared)
             result = redact(Parts(scan, topics))

@@ -36,6 +36,9 @@ class Scan:
         self.spared = spared or {}  # values that are pseudonyms already
         self.found: Found = {}  # values to look for elsewhere
         self.kept: list[str] = []  # texts in which they may stand
+        self.has_password = False
+        self._resources: set[str] = set()  # ids in paths
+        self._named: set[str] = set()  # values that were replaced for more than standing on a page
         self.layers = 0
         self.cards = 0  # numbers replaced so far
         self._replaced: set[tuple[Node, str, str, str]] = set()
@@ -44,6 +47,12 @@ class Scan:
     @property
     def replacements(self) -> list[Replacement]:
         return [Replacement(*each) for each in sorted({(node.place, *rest) for node, *rest in self._replaced})]
+
+    @property
+    def to_echo(self) -> Found:
+        """Without the ids that a page only shows. Other exchanges have those in their paths, so this one must too."""
+        ids = self._resources - self._named
+        return {value: entry for value, entry in self.found.items() if value not in ids} if ids else self.found
 
     def tree(self, tree: Tree, node: Node) -> list[Edit]:
         if isinstance(tree, tuple):
@@ -118,8 +127,11 @@ class Scan:
     def replace(self, value: str, node: Node, kind: Kind, why: str, action: str = "") -> str | None:
         """What takes the value's place, or None if it stays."""
         action = action or self.book.actions.get(kind.name, "pseudonym")
+        self.has_password |= kind.name == "password"
         if action == "keep" or value in self.spared:
             return None
+        if why != "visible text":
+            self._named.add(value)
         how = "constant" if kind.is_constant and action == "pseudonym" else action
         self.note_replaced(node, kind.name, how, why)
         if (
@@ -215,6 +227,8 @@ class Scan:
                 kinds = _after(previous)
                 if not kinds and at > 1 and not (previous.isalpha() and previous.islower()):  # `/reset/MQ/…`
                     kinds = _LINK if _after(segments[at - 2][0][:40]) == _LINK else ()
+                if looks.resource_id(segment[0]):
+                    self._resources.add(segment[0])
             edits += self.leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
         return edits
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Flag, auto
 from typing import NamedTuple
 
 from mirror.capture.record import Record
@@ -37,11 +37,19 @@ class Answer:
         return round(self.duration * 1000, 3)
 
 
-class When(Enum):
+class When(Flag):
+    """Which differences a doubt covers, from the narrowest."""
+
+    KEYED = auto()  # none; but elements have ids, so those that both lists have were compared rightly
+    STOCK = auto()
+    TOTALS = auto()
+    PAGING = auto()  # what counts a list, and leads to its next page
+    ORDER = auto()  # a list has another order, or as many elements but other ones
+    LENGTH = auto()
+    ELEMENTS = auto()  # values inside a list or a page
+    DIFFERENT = auto()  # all
+    ALIKE = auto()  # the exchange where the replies match: a difference still counts
     ALWAYS = auto()
-    ALIKE = auto()  # where the replies match: a difference still counts
-    DIFFERENT = auto()
-    OTHER_MEMBERS = auto()  # where a list has other elements, or another order
 
 
 class Doubt(NamedTuple):

@@ -16,6 +16,7 @@ _OF_GRAPHQL = frozenset({"query", "operationName", "variables", "extensions"})
 class Operation(NamedTuple):
     kind: str  # `query`, `mutation` or `subscription`; empty if that cannot be told for sure
     name: str
+    field: str = ""  # the first that it selects
 
 
 def operation_of(body: str, target: str) -> str:
@@ -25,6 +26,12 @@ def operation_of(body: str, target: str) -> str:
     if len(set(names)) > 1:
         return "batch"
     return names[0] if names and _NAME.fullmatch(names[0]) else ""
+
+
+def action_of(body: str, target: str) -> str:
+    """What the server calls it, where the name of a GraphQL operation is the client's choice."""
+    fields = (each.field for each in graphql_operations(body, target) if each.field)
+    return next(fields, "") or operation_of(body, target)
 
 
 def graphql_operations(body: str, target: str, content_type: str = "") -> list[Operation]:
@@ -96,5 +103,6 @@ def _parse(document: str) -> tuple[Operation, ...]:
     for each in definitions:
         if isinstance(each, OperationDefinitionNode):
             fields = (field.name.value for field in each.selection_set.selections if isinstance(field, FieldNode))
-            operations.append(Operation(each.operation.value, each.name.value if each.name else next(fields, "")))
+            first = next(fields, "")
+            operations.append(Operation(each.operation.value, each.name.value if each.name else first, first))
     return tuple(operations)

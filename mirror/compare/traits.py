@@ -16,6 +16,7 @@ MESSAGE = "message"  # prose for people, with the same numbers and codes in it
 FILE_TIME = "file_time"  # the date or tag of a file whose bytes are the same
 SHARED = "shared"  # the baseline answered as the candidate did
 PAIRED = "paired"  # each server's own time or id for one thing
+DOUBTED = "doubted"  # a write that was missed, or that raced, may explain it
 WHOLE = "whole"  # of a body that could not be taken apart
 EXPLAINED = frozenset({FRESH, FILE_TIME, SHARED, PAIRED})
 

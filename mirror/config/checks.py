@@ -1,9 +1,10 @@
 """What is checked before anything starts: settings against each other, and the files that they name."""
 
 import os
+import re
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from pathlib import Path
 
@@ -49,6 +50,18 @@ def check_targets(settings: Settings) -> list[str]:
         return []
     _check_apart(settings)
     return [_WRITES]
+
+
+def check_origin(settings: Settings, origin: str, warn: Callable[[str], None]) -> None:
+    """Before a write that was recorded at `origin` is replayed. On loopback, that may have been another machine's."""
+    for table, target in (("candidate", settings.candidate), ("baseline", settings.baseline)):
+        if target.url and settings.primary.url is None and target.url.authority == origin:
+            if not re.match(r"localhost(?::|\Z)|127\.|\[::1\]|0\.0\.0\.0", origin):
+                raise UsageError(
+                    f"{table}.url is the address of the capture's primary, and would get its writes again; "
+                    "name a copy, or if this is one, set primary.url to where production is now"
+                )
+            warn(f"{table}.url is the address of the capture's primary, and gets its writes; it must be a copy")
 
 
 def _check_apart(settings: Settings) -> None:

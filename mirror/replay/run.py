@@ -5,9 +5,10 @@ import contextlib
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 import uvloop
@@ -21,6 +22,7 @@ from mirror.capture.requests import recorded_answer, restore
 from mirror.capture.sealing import Redacted, Sealer
 from mirror.capture.writer import SegmentWriter
 from mirror.config import accepted
+from mirror.config.checks import check_origin
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.reasons import Reason
@@ -38,6 +40,7 @@ from redact import Body, Redactor, Request
 
 _LOADING_SHARE = 1 / 3  # of the budget
 _PATIENCE = 1.0  # seconds, beyond ten times the recorded duration, after which a request in flight looks hung
+_MAX_AHEAD = 200  # records
 _REPORT_RESERVE = 0.1  # seconds of the budget
 
 
@@ -67,6 +70,7 @@ class Replay:
         self._second_asks = SecondAsks(settings, self._rate)
         folder, capture = settings.replay.dir, settings.capture
         self._writer = SegmentWriter(folder, "replay", capture.segment_size, capture.segment_age) if folder else None
+        self._check_origin = cache(lambda origin: check_origin(settings, origin, warn))
         self._left = 0  # records that are neither compared nor counted yet
         self._sent = 0
         self._end = 0.0
@@ -114,19 +118,36 @@ class Replay:
         await sender.start(self._credential_failed)
         self._is_started = True
         stopped = "exhausted"
-        for record in backlog:
-            await asyncio.sleep(0)  # a long stretch of skipped records must not outlast the budget
-            try:
-                if (step := self._admit(record)) is None:
-                    continue
+        async with contextlib.aclosing(self._admitted(backlog)) as admitted:
+            async for record, step in admitted:
                 if self._sent == self._settings.replay.max_requests > 0:
                     stopped = "limit"
                     break
-                await self._send_one(record, step, sender)
-            except ValueError:
-                self._skip(Reason.UNREADABLE)
+                try:
+                    await self._send_one(record, step, sender)
+                except ValueError:
+                    self._tracker.unsent(step, Reason.UNREADABLE)
+                    self._skip(Reason.UNREADABLE)
         await sender.idle()
         return stopped
+
+    async def _admitted(self, backlog: Backlog) -> AsyncGenerator[tuple[Record, Step], None]:
+        """Each one comes once the tracker has seen as far past it as it wants to."""
+        waiting: deque[tuple[Record, Step]] = deque()
+        for record in backlog:
+            await asyncio.sleep(0)  # a long stretch of skipped records must not outlast the budget
+            try:
+                step = self._admit(record)
+            except ValueError:
+                self._skip(Reason.UNREADABLE)
+                continue
+            if step:
+                waiting.append((record, step))
+                due = step.source.time - self._tracker.horizon
+                while waiting and (len(waiting) > _MAX_AHEAD or waiting[0][1].source.time <= due):
+                    yield waiting.popleft()
+        for each in waiting:
+            yield each
 
     def _admit(self, record: Record) -> Step | None:
         request, source = restore(record.request), recorded_answer(record)
@@ -141,6 +162,8 @@ class Replay:
         return step
 
     async def _send_one(self, record: Record, step: Step, sender: Sender) -> None:
+        if step.is_write and record.origin:
+            self._check_origin(record.origin)
         await sender.turn(step.is_write, partial(self._tracker.is_ready, step))
         if reason := self._tracker.obstacle(step):
             self._tracker.unsent(step, reason)

@@ -59,7 +59,8 @@ class Marker:
         if not comparison.differences:
             return {}
         hindsight = Hindsight(record, comparison, self._settings.rules)
-        return {self._mark(record, each, hindsight): each for each in reversed(comparison.differences)}
+        sure = (each for each in reversed(comparison.differences) if traits.DOUBTED not in each.traits)
+        return {self._mark(record, each, hindsight): each for each in sure}
 
     def unused(self) -> list[str]:
         settings = self._settings

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from mirror.config.settings import CompareSettings
-from mirror.reasons import Reason
+from mirror.reasons import OF_STATE, Reason
 from mirror.report.model import Counts, Verdict
 
 
@@ -34,6 +34,8 @@ def decide(
         if 2 * idle > lost:
             return "inconclusive", f"{idle} requests were not exercised, and only {compared} compared"
         return "inconclusive", f"too much of the evidence was lost: {lost} lost, {compared} compared"
+    if idle := sum(skipped.get(reason, 0) for reason in OF_STATE):
+        apart += f"; {idle} not exercised"
     if numbers:
         return "pass", f"{numbers} of {compared} compared{flipped}, within the limits{apart}"
     return "pass", f"no {'new ' * bool(accepted)}change in {compared} compared{apart}"

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from mirror.config.settings import TargetSettings
 from mirror.config.supplied import Supplied
 from redact.places import Place
+from redact.pseudonyms.tokens import split_basic
 
 _RETRY = 5.0  # seconds
 
@@ -35,7 +36,9 @@ class Credentials:
 
     @property
     def secrets(self) -> list[str]:
-        return [value if each.place else value.rpartition(" ")[2] for each, value in self._values.items()]
+        whole = [value if each.place else value.rpartition(" ")[2] for each, value in self._values.items()]
+        basic = (value[6:] for value in self._values.values() if value.lower().startswith("basic "))
+        return whole + [split_basic(each)[1] for each in basic]
 
     def close(self) -> None:
         for task in self._tasks:

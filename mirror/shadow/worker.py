@@ -137,6 +137,8 @@ class Worker:
         while True:
             job = await self._waiting.get()
             try:
+                if (early := job.primary.time + self._tracker.horizon - time.time()) > 0 < self._tracker.horizon:
+                    await asyncio.sleep(min(early, self._tracker.horizon))
                 await self._sender.turn(job.step.is_write, partial(self._tracker.is_ready, job.step))
             except asyncio.CancelledError:
                 self._finish(job, Reason.SHUTDOWN)
@@ -156,7 +158,7 @@ class Worker:
         requests = self._tracker.requests(job.step, self._sender.fields)
         if not job.step.is_write:
             job.earlier = self._repeats.swap(job.request, job.primary.time, job.size, job.record or job.primary)
-        late = max(0, time.time() - job.primary.time)
+        late = max(0, time.time() - job.primary.time - self._tracker.horizon)
         self._sender.send(requests, job.step.is_write, job.primary.duration, late, partial(self._answered, job))
 
     def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:

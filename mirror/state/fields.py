@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Generic, TypeVar
 
 from redact import Request, Response, content, edits
@@ -27,6 +28,9 @@ _COOKIE = re.compile(r'([^=;\s]+)\s*=\s*"?([^;"\s]+)')
 _QUOTED = re.compile(r'"([^"]+)"|^([^",*]+)$')
 _LINKS = re.compile(r"<([^<>]+)>")
 _URL = re.compile(r"(?:https?://|/|\?)\S{1,4000}")
+_BARE = re.compile(r'\s*"?([0-9]{1,19}|(?=[^0-9]*[0-9])[\w.+/=-]{16,4096})"?\s*')
+_IDS = re.compile(r"[0-9]+(?:,[0-9]+){1,1000}")
+_CALL = re.compile(r"(?<!\w)(\w++)\s*+\(([^()]*+)\)")
 _TAG = re.compile(rf"(?i)<(input|meta|a|form|button|option|select){xml.TAG_REST}")
 _IN_SCRIPT = re.compile(r"""(?i)([cx]srf[\w-]{0,20})["']?\s*[:=]\s*["']([\w+/=.:-]{8,500})["']""")
 
@@ -184,7 +188,10 @@ def _of_header(name: str, value: str, at: int) -> Iterator[Field]:
 def _of_body(text: str, content_type: str) -> Iterator[Field]:
     media_type, first = content.media_type(content_type), text[:200].lstrip("\ufeff \t\r\n")[:1]
     if first in ("{", "[") and "graphql" not in media_type.removesuffix("graphql-response+json"):
-        yield from _of_tree(json.parse(text), ("$",), (), _BODY)
+        fields = _of_tree(json.parse(text), ("$",), (), _BODY)
+        yield from _as_arguments(list(islice(fields, _MAX_FIELDS + 1))) if '"variables"' in text else fields
+    elif bare := _BARE.fullmatch(text[:4200]):
+        yield _field(("$",), ("id",), (bare[1], bare.start(1), PLAIN), _BODY)
     elif "html" in media_type:
         yield from _of_page(text)
         yield _whole(text)
@@ -208,6 +215,11 @@ def _of_tree(tree: Tree, steps: Steps, names: tuple[str, ...], within: int | Fie
             yield from _of_url(field.text, field, steps)
         elif field.name == "query" and "{" in field.text:
             yield from _of_document(field)
+        elif field.name.lower().endswith(("id", "ids")) and _IDS.fullmatch(field.text):
+            yield from (
+                _field(steps, names, (each[0], each.start(), PLAIN), field)
+                for each in re.finditer("[0-9]+", field.text)
+            )
     elif isinstance(tree, Members):
         for written, start, value in zip(tree.names, tree.starts, tree.values, strict=True):
             name = tree.codec.decode(written)
@@ -222,6 +234,21 @@ def _of_tree(tree: Tree, steps: Steps, names: tuple[str, ...], within: int | Fie
     elif isinstance(tree, list):
         for value in tree:
             yield from _of_tree(value, steps, names, within)
+
+
+def _as_arguments(fields: list[Field]) -> list[Field]:
+    """A GraphQL variable is named for where it is passed: in `post(id: $x)`, it is a post's id."""
+    passed = {
+        variable: (call[1], argument)
+        for each in fields
+        if each.names == ("query",)
+        for call in _CALL.finditer(each.text)
+        for variable, argument in graphql.variable_names(call[2]).items()
+    }
+    for each in fields:
+        if each.names[:1] == ("variables",) and each.names[1:2] and each.names[1] in passed:
+            each.names = (*passed[each.names[1]], *each.names[2:])
+    return fields
 
 
 def _of_document(field: Field) -> list[Field]:

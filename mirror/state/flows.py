@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from mirror.capture.answers import Answer
-from mirror.capture.operations import operation_of
+from mirror.capture.operations import action_of
 from mirror.config.sessions import SessionSettings
 from mirror.state import issuing, names, sessions
 from mirror.state.fields import Field, Fields
+from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.scopes import Scopes
 from mirror.state.steps import Fate, Issued, Origin, Step
@@ -28,17 +29,17 @@ class Flows:
         self._settings = settings
         self.scopes = Scopes(settings.pairs)
         self.issued = Store[Issued](settings.memory, settings.expiry)
-        self._unclaimed: dict[str, Origin] = {}
+        self._makers: dict[str, Origin] = {}  # the last write that made such a thing, and named no id
+        self._unclaimed: dict[str, int] = {}
 
     def note(self, record_id: str, request: Request, source: Answer, is_write: bool, is_allowed: bool) -> Step:
         """For every exchange in its order, sent or not."""
         self.issued.advance(source.time)
         fields, path = Fields(request), segments(request.target)
-        operation = operation_of(fields.text, request.target)
+        operation = action_of(fields.text, request.target)
         about = names.nouns_of_path([operation] if operation else path)[: 1 if operation else None]
-        step = Step(
-            Origin(record_id), fields, path, about, source, Fields(source.reply) if source.reply else None, is_write
-        )
+        action, reply = operation or "".join(path[-1:]), Fields(source.reply) if source.reply else None
+        step = Step(Origin(record_id), fields, path, action, about, source, reply, is_write, unclaimed=self._unclaimed)
         self.scopes.note_path(step)
         configured = (each.text for place in self._settings.by for each in fields if step.is_at(place, each, "request"))
         step.credential = next(configured, None) or sessions.credential(request)
@@ -59,7 +60,8 @@ class Flows:
 
     def _note_account(self, step: Step) -> None:
         key = (_LOGIN, step.login or "")
-        if _LOGGING_IN.search("/".join([*step.path, *step.about])) and not _REGISTERING.search("/".join(step.path)):
+        where = "/".join([*step.path, step.action])
+        if _LOGGING_IN.search(where) and not _REGISTERING.search(where):
             step.account = registered.origin if (registered := self.issued.get(key)) else None
             step.needs += [step.account.id] if step.account else []
         elif 0 < step.status < 400:
@@ -69,22 +71,24 @@ class Flows:
     def _issue(self, step: Step, is_allowed: bool) -> None:
         if step.reply is None:
             return
-        found = dict(issuing.issued(step, step.reply, self._unclaimed))
+        found = {each.field: each for each in issuing.issued(step, step.reply)}
         if self._settings.pairs:
-            found |= {field: Role.ID for field in step.reply if field.text and self.scopes.added(step, field)}
-        for field, role in list(found.items())[:_MAX_ISSUED]:
-            if issued := self.scopes.issue(step, field, role):
-                self._keep(step, field, issued)
+            found |= {
+                each: Handout(each, Role.ID) for each in step.reply if each.text and self.scopes.added(step, each)
+            }
+        for handout in list(found.values())[:_MAX_ISSUED]:
+            if issued := self.scopes.issue(step, handout):
+                self._keep(step, handout.field, issued)
         if not step.is_write:
             makers = (
-                self._unclaimed.get(thing)
+                self._makers.get(thing)
                 for each, issued in step.issues
                 if issued.role == Role.ID
                 for thing in names.things(each, step.about)
             )
             step.needs += [maker.id for maker in makers if maker]
         elif step.status < 400:
-            self._note_write(step, is_allowed and Role.ID not in found.values())
+            self._note_write(step, is_allowed and not any(each.role == Role.ID for _, each in step.issues))
 
     def _keep(self, step: Step, field: Field, issued: Issued) -> None:
         known = self.issued.get(issued.key)
@@ -97,7 +101,10 @@ class Flows:
             ):
                 step.issues.append((field, known))
                 return
-        elif known and not (known.is_gone or (step.status == 201 and issued.key[0])):
+        elif known and known.guessed_at and not step.is_write:
+            step.issues.append((field, known))  # in case that it has no twin yet
+            return
+        elif known and not (known.is_gone or (step.status == 201 and issued.key[0] and not issued.guessed_at)):
             return  # it is not new, so a target that gives another value is wrong
         if known:
             issued.previous, known.previous = known, None
@@ -105,12 +112,16 @@ class Flows:
         step.issues.append((field, issued))
 
     def _note_write(self, step: Step, made_no_id: bool) -> None:
-        path = "/".join(step.path)
-        if step.method == "DELETE" or re.search("delete|remove|destroy", path):
-            for use in [use for use in step.uses if use.field.steps[0] == "path"][-1:]:
+        if step.method == "DELETE" or re.search("(?i)delete|remove|destroy", "/".join([*step.path, step.action])):
+            own = [use for use in step.uses if use.field.steps[0] == "path" or names.is_bare_id(use.field)]
+            for use in own[-1:]:
                 use.issued.is_gone = True
-        elif made_no_id and step.method == "POST" and (step.is_registration or not step.login):
-            self._unclaimed |= {noun: step.origin for noun in step.about[:1] if len(self._unclaimed) < _MAX_UNCLAIMED}
+        elif made_no_id and step.is_adding and (step.is_registration or not step.login):
+            for noun in step.about[:1] if len(self._makers) < _MAX_UNCLAIMED else ():
+                self._makers[noun] = step.origin
+                self._unclaimed = self._unclaimed | {
+                    noun: self._unclaimed.get(noun, 0) + 1
+                }  # earlier steps keep theirs
 
     def _sessions(self, step: Step) -> Iterator[str | None]:
         """What may name the session, the surest first. A token keeps the session of the exchange that issued it."""

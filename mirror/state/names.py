@@ -96,7 +96,7 @@ def noun(name: str) -> str:
     parts = [word for word in words(name) if word not in _ID and word not in _VERBS]
     if parts and (parts[-1] in _PEOPLE or "".join(parts) in _OF_USERS):
         return USER
-    parts = [word for word in parts if word != "list"] or parts
+    parts = [word for word in parts if word not in ("list", "number")] or parts
     return " ".join([*parts[:-1], parts[-1].rstrip("es").replace("y", "i") or parts[-1]]) if parts else ""
 
 
@@ -106,6 +106,10 @@ def nouns_of_path(path: Sequence[str]) -> tuple[str, ...]:
     if not named:
         return ()
     return tuple(map(noun, named[-1:] if named[-1].endswith("s") else named[:-3:-1]))
+
+
+def is_of_a_user(field: Field) -> bool:
+    return bool(_REFERENCES.difference({"parent"}).intersection(words(" ".join(field.names[-2:]))))
 
 
 def is_bare_id(field: Field) -> bool:

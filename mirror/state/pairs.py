@@ -1,10 +1,12 @@
 """Pairs each issued value with a target's own, puts that into its requests, and takes it out of its replies."""
 
+import re
 from collections.abc import Iterator
 
 from mirror.compare import traits
-from mirror.state import issuing, names
+from mirror.state import issuing, names, shown
 from mirror.state.fields import Change, Field, Fields
+from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.scopes import Scopes
 from mirror.state.steps import CANDIDATE, Issued, Step, Twin, Use
@@ -19,6 +21,8 @@ _PLENTY = 1 << 40
 def learn(step: Step, target: int, reply: Fields[Response]) -> None:
     assert step.reply
     for field, issued in reversed(step.issues):  # of two places, the first one's value stays
+        if issued.guessed_at and issued.origin is not step.origin and target in issued.twins:
+            continue
         if twin := _twin(step, step.reply, field, issued, reply):
             issued.twins[target] = twin
         elif field.steps[0] == "cookie" and step.login is None and target not in issued.twins:
@@ -31,14 +35,15 @@ def learn(step: Step, target: int, reply: Fields[Response]) -> None:
 def learn_between(step: Step, scopes: Scopes, replies: list[Fields[Response]], store: Store[Issued]) -> None:
     """In a replay, the candidate is held against the baseline, which may hand out more than the recording did."""
     candidate, baseline = replies
-    found = {each.key: issued.role for each, issued in step.issues}
-    recorded = set(found)
-    found |= {each.key: role for each, role in issuing.issued(step, baseline, ()) if each.key not in found}
-    for key, role in found.items():
-        field = baseline.by_key.get(key)
-        issued = field and scopes.issue(step, field, role)
+    found = {each.field.key: each for each in issuing.issued(step, baseline)}
+    recorded = {each.key for each, issued in step.issues if issued.origin is step.origin and not issued.guessed_at}
+    for each, own in step.issues:
+        if each.key in baseline.by_key:
+            found[each.key] = Handout(baseline.by_key[each.key], own.role, bool(own.guessed_at))
+    for key, (field, role, _) in found.items():
+        issued = scopes.issue(step, found[key])
         is_new = issued and (key in recorded or role in issuing.TOKENS or store.get(issued.key) is None)
-        if field and issued and is_new and (twin := _twin(step, baseline, field, issued, candidate)):
+        if issued and is_new and (twin := _twin(step, baseline, field, issued, candidate)):
             issued.twins[CANDIDATE] = twin
             store.put(issued.key, issued, step.is_write or role in (Role.CREDENTIAL, Role.ID))
 
@@ -65,9 +70,26 @@ def _twin(step: Step, source: Fields[Response], field: Field, issued: Issued, re
         return Twin(new, True)
     if role == Role.CURSOR:
         return Twin(new, names.is_distinctive(old) and names.is_distinctive(new))
-    if not step.is_write and (new in source.text or old in reply.text):
-        return None  # both have both, in another order
+    if not step.is_write and not _is_in_place(field, other, source, reply):
+        return None
+    if issued.guessed_at and not (names.is_random(old) or names.is_random(new)):
+        is_alike &= _frame(field) == _frame(other)
     return Twin(new, is_alike and (step.is_write or role == Role.ID))
+
+
+def _is_in_place(field: Field, other: Field, source: Fields[Response], reply: Fields[Response]) -> bool:
+    """Whether a position in a list says that two ids are of one thing."""
+    if not field.text.isdigit():
+        return other.text not in source.text and field.text not in reply.text  # or both have both, in another order
+    old, new = ([each.text for each in side.body if each.key[0] == field.key[0]] for side in (source, reply))
+    return len(old) == len(new) and set(old) != set(new)
+
+
+def _frame(field: Field) -> str:
+    """What two labels from one generator have in common."""
+    if field.name.lower().endswith("slug"):
+        return re.sub(r"[^-_]*\Z", "", field.text)
+    return re.sub(r"[^\W_]+", "", field.text) if len(field.text) < 12 or "-" in field.text[:5] else ""
 
 
 def substitutions(step: Step, target: int) -> Iterator[Change]:
@@ -77,11 +99,18 @@ def substitutions(step: Step, target: int) -> Iterator[Change]:
 
 
 def translate(
-    step: Step, target: int, expected: Fields[Response], reply: Fields[Response], scopes: Scopes, store: Store[Issued]
+    step: Step,
+    target: int,
+    expected: Fields[Response],
+    reply: Fields[Response],
+    scopes: Scopes,
+    store: Store[Issued],
+    is_stored: bool,
 ) -> tuple[Response, list[str]]:
     """The reply with the expected one's values in place of their twins, and the places of those.
 
     Only what the expected reply holds is looked for, so a value that merely looks like a twin is left alone.
+    If that reply `is_stored`, it may hold the request's ids as pseudonyms.
     """
     has_body = reply.message.body != expected.message.body
     fields = list(expected) if has_body else expected.head
@@ -100,11 +129,15 @@ def translate(
             distinctive.put((ANYWHERE, twin.text), old)
         else:
             small[use.field.key[0], twin.text] = old
+    for use in (each for each in step.uses if is_stored and each.issued.role == Role.ID):
+        if (twin := use.issued.twin(target)) and twin.is_equal and names.is_distinctive(twin.text):
+            distinctive.put((ANYWHERE, twin.text), use.issued.key[1])
     changes: list[Change] = []
-    for field in (reply if has_body else reply.head) if places else ():
+    for field in (reply if has_body else reply.head) if distinctive or small else ():
         changes += [(field, *found) for found in distinctive.find(field.text)]
         if (field.key[0], field.text) in small:
             changes.append((field, 0, len(field.text), small[field.key[0], field.text]))
+    changes += list(shown.changes(step, target, reply, changes)) if is_stored and has_body else []
     return reply.changed(changes), sorted(places - {""})[:_MAX_PLACES] if changes else []
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from mirror.config.sessions import PlacePair
 from mirror.state import names
 from mirror.state.fields import Field
+from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.steps import Issued, Step, Use
 from mirror.state.store import ANYWHERE, Key, Store
 
 _MAX_NOUNS = 1000
-_MAX_SMALL = 64  # characters
+_MAX_SMALL, _MIN_ANYWHERE, _MIN_SLUG = 64, 8, 10  # characters
 
 
 class Scopes:
@@ -35,20 +36,30 @@ class Scopes:
         )
         return next((f"pair {at}" for at in starting), None)
 
-    def issue(self, step: Step, field: Field, role: Role) -> Issued | None:
+    def issue(self, step: Step, handout: Handout) -> Issued | None:
         """None where the user forbids it."""
+        field, role, is_guess = handout
         forbidding = [pair for pair in self._forbidden if not pair.start or step.is_at(pair.start, field, "response")]
-        if any(not pair.ends for pair in forbidding) or (key := self.key(step, field)) is None:
+        if any(not pair.ends for pair in forbidding) or (key := self.key(step, field, is_guess)) is None:
             return None
         if role == Role.ID and key[0] != ANYWHERE and len(self.nouns) < _MAX_NOUNS:
             self.nouns[key[0]] = None
-        return Issued(key, role, step.origin, forbidden=tuple(place for pair in forbidding for place in pair.ends))
+        forbidden = tuple(place for pair in forbidding for place in pair.ends)
+        return Issued(key, role, step.origin, {}, forbidden, (step.about, field.steps) if is_guess else None)
 
-    def key(self, step: Step, field: Field) -> Key | None:
-        if names.is_distinctive(field.text):
+    def key(self, step: Step, field: Field, is_guess: bool) -> Key | None:
+        if names.is_distinctive(field.text) or (is_guess and len(field.text) >= _MIN_SLUG):
             return ANYWHERE, field.text
         scope = next(self._of(step, field, "response"), None) if len(field.text) <= _MAX_SMALL else None
         return (scope, field.text) if scope else None
+
+    def keys(self, step: Step, field: Field) -> list[Key]:
+        """Under which the thing that the field names may be known."""
+        keys = [(ANYWHERE, field.text)] * (_MIN_ANYWHERE <= len(field.text) <= 2 * _MAX_SMALL)
+        is_small = names.role(field) == Role.ID and len(field.text) <= _MAX_SMALL
+        if is_small and not names.is_distinctive(field.text):
+            keys += [(scope, field.text) for scope in self._of(step, field, "response")]
+        return keys
 
     def uses(self, step: Step, fields: Iterable[Field], side: str, store: Store[Issued]) -> Iterator[Use]:
         for field in fields if store else ():

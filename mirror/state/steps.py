@@ -1,17 +1,23 @@
 """An exchange as a step in its session, and the values that it hands out."""
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from mirror.capture.answers import Answer
 from mirror.reasons import Reason
 from mirror.state.fields import Field, Fields
-from mirror.state.names import Role
+from mirror.state.names import Role, looks_like_an_id
 from mirror.state.store import Key
 from redact import Request, Response
-from redact.places import Place
+from redact.places import Place, Steps
+
+if TYPE_CHECKING:
+    from mirror.state.effects import Effect
 
 CANDIDATE, BASELINE = 0, 1  # positions among the targets
+_NOT_ADDING = re.compile(r"(?i)search|query|find|filter|edit|update|change|delete|remove|destroy|validate|preview")
 
 
 class Fate(Enum):
@@ -47,6 +53,7 @@ class Issued:
     origin: Origin
     twins: dict[int, Twin] = field(default_factory=dict)
     forbidden: tuple[Place, ...] = ()
+    guessed_at: tuple[tuple[str, ...], Steps] | None = None  # nouns and place, unless it is surely generated
     is_gone: bool = False  # deleted, so its id may be handed out again
     previous: "Issued | None" = None  # what had this id before
 
@@ -70,6 +77,7 @@ class Step:
     origin: Origin
     request: Fields[Request]
     path: list[str]
+    action: str  # its operation, or else the last segment of its path
     about: tuple[str, ...]  # the nouns of its path or its operation
     source: Answer  # the primary's, or the recorded one
     reply: Fields[Response] | None
@@ -82,6 +90,8 @@ class Step:
     referred: list[Use] = field(default_factory=list)  # in its `Referer`, which it can do without
     issues: list[tuple[Field, Issued]] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # the ids of earlier records
+    unclaimed: dict[str, int] = field(default_factory=dict)  # things made so far by writes that named no id
+    rivals: list["Effect"] = field(default_factory=list)  # writes that production ran beside it
     sent: list[Request] = field(default_factory=list)  # to each target
 
     @property
@@ -91,6 +101,10 @@ class Step:
     @property
     def status(self) -> int:
         return self.reply.message.status if self.reply else 0
+
+    @property
+    def is_adding(self) -> bool:
+        return self.method == "POST" and not (_NOT_ADDING.search(self.action) or looks_like_an_id(self.action))
 
     @property
     def proofs(self) -> list[Use]:

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from mirror.capture.answers import Answer, Answers, Doubt, When
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
-from mirror.state import departure, pairs
+from mirror.state import departure, issuing, pairs
 from mirror.state.beginnings import Beginnings
-from mirror.state.drift import Drift
+from mirror.state.drift import HORIZON, Drift
 from mirror.state.fields import Change, Fields
 from mirror.state.flows import Flows
+from mirror.state.guesses import Guesses
 from mirror.state.kin import Kin
 from mirror.state.names import Role
 from mirror.state.steps import BASELINE, CANDIDATE, Fate, Issued, Step, Use
@@ -31,15 +32,18 @@ class Tracker:
         own = Store[Issued](settings.sessions.memory, settings.sessions.expiry)
         self._expected = own if self._by_baseline else flows.issued
         self._kin = Kin(self._expected, flows.scopes.nouns)
-        self._drift = Drift(settings.sessions, flows.scopes)
+        self._is_stored = is_redacted and not self._by_baseline
+        has_races = bool(settings.candidate.allow_writes) and not self._by_baseline
+        self.horizon = HORIZON if has_races else 0  # seconds, by which `note` is to run ahead of the rest
+        self._drift = Drift(settings.sessions, flows, has_races)
+        self._guesses = Guesses(settings.sessions, flows.scopes, self._expected)
         self._beginnings = Beginnings(settings.sessions, is_redacted, bool(settings.candidate.allow_writes))
         self._has_twins = False  # that differ
 
     def note(self, record_id: str, request: Request, source: Answer, is_write: bool, is_allowed: bool) -> Step:
         step = self._flows.note(record_id, request, source, is_write, is_allowed)
         self._expected.advance(source.time)
-        if is_write and is_allowed:
-            self._drift.note_write(step)
+        self._drift.note(step, is_write and is_allowed)
         return step
 
     def unsent(self, step: Step, reason: Reason) -> None:
@@ -85,12 +89,18 @@ class Tracker:
         replies = [Fields(answer.reply) if answer.reply else None for answer in each]
         departures = [departure.of(step, reply) if reply else "" for reply in replies]
         answers.doubt = self._doubt(step, replies, departures)
-        self._settle(step, replies, departures, answers.doubt)
+        is_lapse = self._settle(step, replies, departures, answers.doubt)
         expected = answers.baseline if self._by_baseline else step.source
         if step.is_write and expected:
             self._kin.note_write(expected, answers.candidate)
         answers.kin = self._kin.explains
         answers.paired = self._correlate(step, each, replies, departures)
+        if answers.doubt is None and (candidate := replies[CANDIDATE]):
+            answers.doubt = self._drift.doubt(step, candidate)
+        if is_lapse:
+            if answers.doubt and When.DIFFERENT in answers.doubt.when:
+                step.origin.reason = answers.doubt.reason
+            self._drift.note_missed(step, step.origin.reason)
 
     def take_in_again(self, step: Step, again: Answers) -> None:
         each = [again.candidate, *([again.baseline] if again.baseline else [])]
@@ -118,26 +128,26 @@ class Tracker:
             return Doubt(reason, When.ALWAYS, departed)
         if not departed and status == step.status:
             self._beginnings.note_served(step)
-        return self._drift.doubt(step, with_races=not self._by_baseline)
+        return None
 
     def _settle(
         self, step: Step, replies: Sequence[Fields[Response] | None], departures: list[str], doubt: Doubt | None
-    ) -> None:
+    ) -> bool:
+        """Returns whether it is a write that took effect on one side only."""
         counted = list(zip(replies, departures, strict=True))[: None if self._by_baseline else 1]
         has_failed = [
             reply is None or (bool(departed) and departed != departure.Departure.EMPTY) for reply, departed in counted
         ]
         origin = step.origin
-        origin.reason = doubt.reason if doubt and doubt.when in (When.ALIKE, When.ALWAYS) else Reason.FAILED_STEP
+        origin.reason = doubt.reason if doubt else Reason.FAILED_STEP
         origin.fate = Fate.DONE if not any(has_failed) else Fate.MISSING if step.is_write else Fate.UNSURE
         if not step.is_write:
-            return
+            return False
         took_effect = [
             bool(reply and not failed and reply.message.status < 400)
             for (reply, _), failed in zip(counted, has_failed, strict=True)
         ]
-        if took_effect[CANDIDATE] != (took_effect[BASELINE] if self._by_baseline else 0 < step.status < 400):
-            self._drift.note_missed(step, origin.reason)
+        return took_effect[CANDIDATE] != (took_effect[BASELINE] if self._by_baseline else 0 < step.status < 400)
 
     def _correlate(
         self, step: Step, answers: list[Answer], replies: Sequence[Fields[Response] | None], departures: list[str]
@@ -149,6 +159,9 @@ class Tracker:
                 pairs.learn(step, target, Fields(Response(reply.message.status)))
         if self._by_baseline and all(replies):
             pairs.learn_between(step, self._flows.scopes, list(filter(None, replies)), self._expected)
+        expected = replies[BASELINE] if self._by_baseline else step.reply
+        if expected and (step.is_write or any(each.guessed_at for _, each in step.issues)):
+            self._guesses.check(step, issuing.issued(step, expected))
         twins = [(each, target, twin) for _, each in step.issues for target, twin in each.twins.items()]
         self._has_twins |= self._by_baseline or any(twin.text != each.key[1] for each, _, twin in twins)
         twins += [(use.issued, target, twin) for use in step.uses for target, twin in use.issued.twins.items()]
@@ -159,11 +172,10 @@ class Tracker:
                 if at == target and each.role in (Role.CREDENTIAL, Role.CSRF) and twin.text != each.key[1]
             )
             answer.secrets = [*answer.secrets, *own]
-        expected = replies[BASELINE] if self._by_baseline else step.reply
         places: list[str] = []
         for target, reply in reversed(list(enumerate(replies[: 1 if self._by_baseline else None]))):
             if self._has_twins and reply and expected:
                 answers[target].reply, places = pairs.translate(
-                    step, target, expected, reply, self._flows.scopes, self._expected
+                    step, target, expected, reply, self._flows.scopes, self._expected, self._is_stored
                 )
         return places

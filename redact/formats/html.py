@@ -7,6 +7,7 @@ sees is marked as `text`, and so is whatever repeats it in a link or an attribut
 import re
 from itertools import pairwise
 
+from redact import looks
 from redact.edits import PLAIN
 from redact.formats import form, url
 from redact.formats.xml import ATTRIBUTE, ENTITIES, TAG_REST
@@ -112,15 +113,17 @@ class _Page:
         if attribute == "value" and tag == "input":
             kind = values.get("type", "").lower()
             label = kind if kind in ("password", "email", "tel") else values.get("name") or values.get("id", "")
-            return Labelled(label, self._unseen(leaf) if kind in _CHOSEN_INPUTS else self._visible(leaf))
+            return Labelled(label, self._unseen(leaf, label) if kind in _CHOSEN_INPUTS else self._visible(leaf))
         if attribute == "content" and tag == "meta":
             label = values.get("name") or values.get("property", "")
             return leaf if not label or _TECHNICAL_META.fullmatch(label) else Labelled(label, self._visible(leaf))
         if attribute == "value" or attribute.startswith("data-"):
-            return Labelled(attribute.removeprefix("data-"), self._unseen(leaf))
+            return Labelled(attribute.removeprefix("data-"), self._unseen(leaf, "id" if tag == "option" else attribute))
         return Known("structure", leaf) if attribute in _STRUCTURE else leaf
 
-    def _unseen(self, leaf: Leaf) -> Tree:
+    def _unseen(self, leaf: Leaf, name: str) -> Tree:
+        if looks.resource_id(leaf[0]) and vocabulary().is_identifier(words(name)):
+            return leaf
         own = WORD.findall(leaf[2].decode(leaf[0]))
         repeats = (
             own and not leaf[0].isdigit() and leaf[0][:1] not in "/{[" and self._seen.issuperset(map(str.lower, own))
@@ -142,7 +145,7 @@ class _Page:
                 personal.append(Known("file_name", (segment, offset + start, codec)))
             elif (
                 own
-                and not segment.isdigit()
+                and not (segment.isdigit() or looks.resource_id(segment))
                 and self._seen.issuperset(own)
                 and (len(own) > 1 or len(segment) >= 20 or _leads_to_person(previous[0]))
             ):

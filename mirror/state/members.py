@@ -1,0 +1,27 @@
+"""Which things a reply lists."""
+
+import re
+
+from mirror.state import names
+from mirror.state.fields import Field, Fields
+from mirror.state.names import Role
+from redact import Request, Response
+
+_POSITION = re.compile(r"(?i)offset|skip|start|from|p|page(?:_?n(?:o|um|umber))?|number|since.*|max_?id|before|after")
+
+
+def listed(reply: Fields[Response], nouns: set[str]) -> dict[str, Field]:
+    """By their ids, in order: the elements of its outermost list, or on a page the links to such nouns."""
+    ids = [each for each in reply.body if names.role(each) == Role.ID]
+    links = [each for each in ids if each.steps[0] == "html" and nouns.intersection(names.things(each, ()))]
+    elements = [each for each in ids if None in each.steps and names.is_bare_id(each)]
+    outermost = min((each.steps for each in elements), key=len, default=())
+    return {each.text: each for each in links or elements if links or each.steps == outermost}
+
+
+def is_later_page(request: Fields[Request]) -> bool:
+    for each in request:
+        is_first = each.text in ("", "0") or (each.text == "1" and each.name.lower()[:1] in "pn")
+        if not is_first and (names.role(each) == Role.CURSOR or _POSITION.fullmatch(each.name)):
+            return True
+    return bool(re.search(r"/page/\d", request.message.target))
