@@ -28,10 +28,11 @@ def operation_of(body: str, target: str) -> str:
     return names[0] if names and _NAME.fullmatch(names[0]) else ""
 
 
-def action_of(body: str, target: str) -> str:
-    """What the server calls it, where the name of a GraphQL operation is the client's choice."""
-    fields = (each.field for each in graphql_operations(body, target) if each.field)
-    return next(fields, "") or operation_of(body, target)
+def action_of(body: str, target: str) -> tuple[str, bool]:
+    """What the server calls it, as a GraphQL operation's name is the client's choice; and whether it is a query."""
+    operations = graphql_operations(body, target)
+    action = next((each.field for each in operations if each.field), "") or operation_of(body, target)
+    return action, bool(operations) and all(each.kind == "query" for each in operations)
 
 
 def graphql_operations(body: str, target: str, content_type: str = "") -> list[Operation]:

@@ -16,7 +16,7 @@ from mirror.state.steps import CANDIDATE, Fate, Step
 from mirror.state.store import Key, Store
 from redact import Response
 
-HORIZON = 0.25  # seconds by which exchanges are noted before they are sent: a write that ends later may show in them
+HORIZON = 0.5  # seconds by which exchanges are noted before they are sent: a write that ends later may show in them
 
 _RECENT = 1000  # exchanges, and as many writes, that a later one may overlap
 _SLACK = 0.0002  # seconds, by which recorded times may overlap without a race
@@ -166,7 +166,7 @@ class Drift:
         )
         may_linger = any(state.may_linger for _, state in nouns)
         if len(gone) - explained > len(come) or (len(come) > len(gone) and not may_linger):
-            return when & ~_MEMBERS
+            return when & ~When.LENGTH
         return when
 
     def _on_candidate(self, step: Step, field: Field) -> str | None:

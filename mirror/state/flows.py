@@ -36,7 +36,7 @@ class Flows:
         """For every exchange in its order, sent or not."""
         self.issued.advance(source.time)
         fields, path = Fields(request), segments(request.target)
-        operation = action_of(fields.text, request.target)
+        operation, is_query = action_of(fields.text, request.target)
         about = names.nouns_of_path([operation] if operation else path)[: 1 if operation else None]
         action, reply = operation or "".join(path[-1:]), Fields(source.reply) if source.reply else None
         step = Step(Origin(record_id), fields, path, action, about, source, reply, is_write, unclaimed=self._unclaimed)
@@ -44,9 +44,12 @@ class Flows:
         configured = (each.text for place in self._settings.by for each in fields if step.is_at(place, each, "request"))
         step.credential = next(configured, None) or sessions.credential(request)
         step.login = sessions.login(fields) if is_write else None
+        step.is_change = is_write and (bool(step.login) or not (is_query or names.is_lookup(action, bool(operation))))
         uses = list(self.scopes.uses(step, fields, "request", self.issued))
         step.uses = [use for use in uses if use.field.steps != ("header", "referer")]
         step.referred = [use for use in uses if use.field.steps == ("header", "referer")]
+        if not operation and (ids := {use.field.text for use in step.uses if use.field.steps[0] == "path"}):
+            step.about = names.nouns_of_path(["0" if each in ids else each for each in path])  # some look like words
         step.needs = [use.issued.origin.id for use in step.uses]
         if step.login:
             self._note_account(step)
@@ -79,7 +82,7 @@ class Flows:
         for handout in list(found.values())[:_MAX_ISSUED]:
             if issued := self.scopes.issue(step, handout):
                 self._keep(step, handout.field, issued)
-        if not step.is_write:
+        if not step.is_change:
             makers = (
                 self._makers.get(thing)
                 for each, issued in step.issues
@@ -101,7 +104,7 @@ class Flows:
             ):
                 step.issues.append((field, known))
                 return
-        elif known and known.guessed_at and not step.is_write:
+        elif known and known.guessed_at and not step.is_change:
             step.issues.append((field, known))  # in case that it has no twin yet
             return
         elif known and not (known.is_gone or (step.status == 201 and issued.key[0] and not issued.guessed_at)):

@@ -21,7 +21,7 @@ class Guesses:
             key = self._scopes.key(step, each.field, each.is_guess)
             if (issued := key and self._issued.get(key)) is None or not issued:
                 continue
-            is_repeat = step.is_write and issued.guessed_at == (step.about, each.field.steps)
+            is_repeat = step.is_change and issued.guessed_at == (step.about, each.field.steps)
             if is_repeat and issued.origin.session != step.origin.session:  # two users got the same one
                 issued.twins.clear()
             for target, twin in list(issued.twins.items()):

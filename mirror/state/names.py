@@ -39,6 +39,7 @@ _VERBS = frozenset(
     {"add", "new", "create", "edit", "update", "change", "delete", "remove", "get", "save", "view", "show", "read"}
     | {"all", "search", "bulk", "batch", "json", "html", "php", "api", "detail", "details", "insert", "find", "fetch"}
 )
+_LOOKUPS = frozenset({"get", "search", "query", "find", "fetch", "filter", "lookup", "validate", "preview"})
 _WRAPPERS = frozenset(
     {"data", "result", "attributes", "node", "nodes", "edges", "payload", "response", "variables", "params", "input"}
 )
@@ -106,6 +107,12 @@ def nouns_of_path(path: Sequence[str]) -> tuple[str, ...]:
     if not named:
         return ()
     return tuple(map(noun, named[-1:] if named[-1].endswith("s") else named[:-3:-1]))
+
+
+def is_lookup(action: str, is_operation: bool) -> bool:
+    parts = words(action)
+    verbs = {*parts[:1], *parts[-1:]}
+    return bool(verbs & _LOOKUPS or (is_operation and "list" in verbs)) and not {"create", "add", "save"} & set(parts)
 
 
 def is_of_a_user(field: Field) -> bool:

@@ -70,11 +70,11 @@ def _twin(step: Step, source: Fields[Response], field: Field, issued: Issued, re
         return Twin(new, True)
     if role == Role.CURSOR:
         return Twin(new, names.is_distinctive(old) and names.is_distinctive(new))
-    if not step.is_write and not _is_in_place(field, other, source, reply):
+    if not step.is_change and not _is_in_place(field, other, source, reply):
         return None
     if issued.guessed_at and not (names.is_random(old) or names.is_random(new)):
         is_alike &= _frame(field) == _frame(other)
-    return Twin(new, is_alike and (step.is_write or role == Role.ID))
+    return Twin(new, is_alike and (step.is_change or role == Role.ID))
 
 
 def _is_in_place(field: Field, other: Field, source: Fields[Response], reply: Fields[Response]) -> bool:
@@ -117,12 +117,13 @@ def translate(
     uses = list(scopes.uses(step, fields, "response", store))
     uses += _under_other_nouns(step, target, [each for each in fields if has_body], uses, reply, scopes, store)
     distinctive, small = Store[str](_PLENTY, _PLENTY), {}
-    places = set()
+    places, alike = set(), _alike_sorts(expected, reply) - _swapped_sorts(uses, target) if uses and has_body else None
     for use in uses:
         twin, old = use.issued.twin(target), use.issued.key[1]
         if not twin or not twin.is_equal or twin.text == old:
             continue
-        if (other := reply.counterpart(use.field)) and other.text == use.field.text:
+        other = reply.counterpart(use.field)
+        if other and other.text == use.field.text and (alike is None or use.field.key[0] in alike):
             continue
         places.add(_place(use.field))
         if names.is_distinctive(twin.text):
@@ -139,6 +140,19 @@ def translate(
             changes.append((field, 0, len(field.text), small[field.key[0], field.text]))
     changes += list(shown.changes(step, target, reply, changes)) if is_stored and has_body else []
     return reply.changed(changes), sorted(places - {""})[:_MAX_PLACES] if changes else []
+
+
+def _alike_sorts(one: Fields[Response], other: Fields[Response]) -> set[object]:
+    """The places that hold the same values in both. In a list that has shifted, one may be equal by chance."""
+    old, new = ({(each.key, each.text) for each in side} for side in (one, other))
+    return {key[0] for key, _ in old} - {key[0] for key, _ in old ^ new}
+
+
+def _swapped_sorts(uses: list[Use], target: int) -> set[object]:
+    """The places whose ids the target has given to the same things in another order, as after a race."""
+    moves = {(use.field.key[0], use.field.text, twin.text) for use in uses if (twin := use.issued.twin(target))}
+    old, new = ({(move[0], move[at]) for move in moves if move[1] != move[2]} for at in (1, 2))
+    return {sort for sort, _ in old} - {sort for sort, _ in old ^ new}
 
 
 def _under_other_nouns(

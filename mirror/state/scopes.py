@@ -97,6 +97,8 @@ class Scopes:
             yield f"etag={'/'.join(step.path)[:200]}"
         elif role == Role.CURSOR and not field.text.isdigit():
             yield role.name
+        elif role == Role.OTHER and field.names and not field.name:  # a random id may have no digit
+            yield from names.nouns_of_path(field.names[:-1])[:1]
         elif not step.is_call_number(field):
             for thing in names.things(field, step.about):
                 yield thing

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mirror.state.effects import Effect
 
 CANDIDATE, BASELINE = 0, 1  # positions among the targets
-_NOT_ADDING = re.compile(r"(?i)search|query|find|filter|edit|update|change|delete|remove|destroy|validate|preview")
+_NOT_ADDING = re.compile(r"(?i)edit|update|change|delete|remove|destroy")
 
 
 class Fate(Enum):
@@ -82,6 +82,7 @@ class Step:
     source: Answer  # the primary's, or the recorded one
     reply: Fields[Response] | None
     is_write: bool
+    is_change: bool = False  # a write that is no query or search sent as a POST
     is_registration: bool = False
     credential: str | None = None
     login: str | None = None  # the user's name, where the request has a password

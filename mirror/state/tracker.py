@@ -43,7 +43,7 @@ class Tracker:
     def note(self, record_id: str, request: Request, source: Answer, is_write: bool, is_allowed: bool) -> Step:
         step = self._flows.note(record_id, request, source, is_write, is_allowed)
         self._expected.advance(source.time)
-        self._drift.note(step, is_write and is_allowed)
+        self._drift.note(step, step.is_change and is_allowed)
         return step
 
     def unsent(self, step: Step, reason: Reason) -> None:
@@ -51,7 +51,7 @@ class Tracker:
         if origin.fate != Fate.PENDING:
             return
         is_consequence = reason in (Reason.FAILED_STEP, Reason.NOT_EXERCISED, Reason.NO_BEGINNING)
-        is_missed = step.is_write and reason not in _WITHHELD
+        is_missed = step.is_change and reason not in _WITHHELD
         origin.fate = Fate.MISSING if is_missed or is_consequence else Fate.UNSURE
         origin.reason = reason if is_consequence else Reason.NO_BEGINNING
         if is_missed and 0 < step.status < 400 and not self._by_baseline:
@@ -140,8 +140,8 @@ class Tracker:
         ]
         origin = step.origin
         origin.reason = doubt.reason if doubt else Reason.FAILED_STEP
-        origin.fate = Fate.DONE if not any(has_failed) else Fate.MISSING if step.is_write else Fate.UNSURE
-        if not step.is_write:
+        origin.fate = Fate.DONE if not any(has_failed) else Fate.MISSING if step.is_change else Fate.UNSURE
+        if not step.is_change:
             return False
         took_effect = [
             bool(reply and not failed and reply.message.status < 400)

@@ -134,3 +134,18 @@ def test_a_target_keeps_bytes_that_are_not_utf8_beside_a_replacement():
     target = "/caf\xe9/caf\xc3\xa9?token={}"
     redacted = REDACTOR.exchange(Request("GET", target.format(TOKEN))).request.target
     assert redacted == target.format(REDACTOR.value(TOKEN, "token"))
+
+
+@pytest.mark.parametrize("wrap", [lambda token: token, lambda token: {"data": token}, lambda token: {"result": token}])
+def test_a_token_with_no_name_in_the_reply_to_a_password(wrap):
+    assert exchange({"password": "plum tree"}, wrap(TOKEN))[2] == wrap(REDACTOR.value(TOKEN, "token"))
+    assert exchange({"title": "plum tree"}, wrap(TOKEN))[2] == wrap(TOKEN)
+
+
+@pytest.mark.parametrize("key", ["0f8fad5b-d9cb-469f-a165-70867728950e", "507f1f77bcf86cd799439011"])
+@pytest.mark.parametrize(("noun", "is_kept"), [("orders", True), ("invites", False)])
+def test_an_id_that_a_page_shows_stays_in_paths_as_it_does_in_other_exchanges(key, noun, is_kept):
+    page = f'<h1>{key}</h1><a href="/{noun}/{key}">Open</a><input type=hidden name=order_id value={key}>'
+    reply = Response(200, [("Content-Type", "text/html")], page.encode())
+    result = REDACTOR.exchange(Request("GET", f"/{noun}/{key}"), reply)
+    assert (key in result.request.target, result.response.body.text.count(key)) == (is_kept, 2 * is_kept)

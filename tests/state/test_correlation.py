@@ -10,13 +10,9 @@ import pytest
 
 from mirror.state.store import ANYWHERE, Store
 from tests.support.records import fold, found, noise, response
-from tests.support.tracking import Live, request
+from tests.support.tracking import Live, created, request
 
 HTML = ("Content-Type", "text/html")
-
-
-def created(body, *headers):
-    return response(body, *headers, status=201)
 
 
 @pytest.fixture
@@ -35,6 +31,7 @@ def order():
         ("/orders?id=7&order=7&after=7", "/orders?id=9&order=7&after=9"),
         ("/users?id=7", "/users?id=7"),
         ("/orders/77", "/orders/77"),
+        ("/orders?ids=6,7,77", "/orders?ids=6,9,77"),
     ],
 )
 def test_order_7_is_neither_page_7_nor_user_7(order, target, expected):
@@ -53,6 +50,10 @@ def test_order_7_is_neither_page_7_nor_user_7(order, target, expected):
         (
             "multipart/form-data; boundary=b",
             '--b\r\nContent-Disposition: form-data; name="order_id"\r\n\r\n%d\r\n--b--\r\n',
+        ),
+        (
+            "application/json",
+            '{"query": "query A($x: ID, $n: Int) { order(id: $x, first: $n) { a } }", "variables": {"x": %d, "n": 7}}',
         ),
         ("application/json", '{"query": "mutation { pay(orderId: %d, cents: 7) { ok } }"}'),
     ],

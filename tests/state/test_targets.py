@@ -1,10 +1,15 @@
 """Test credentials, the reset, and what keeps writes safe."""
 
+import base64
+import contextlib
 import json
 import secrets
 
 import pytest
 
+from mirror.config.checks import check_origin
+from mirror.config.load import Given, load
+from mirror.errors import UsageError
 from redact import Request
 from tests.support.http import reply, request
 from tests.support.records import captured, response, write_capture
@@ -46,6 +51,14 @@ def test_each_target_gets_its_own_credentials_and_none_is_written(replay, upstre
     assert [each.requests[1].get("authorization") for each in (candidate, baseline)] == [f"Bearer {token}", None]
     written = result.stdout + result.stderr + "".join(path.read_text() for path in (tmp_path / "out").iterdir())
     assert (result.returncode, token in written, password[:12] in written) == (1, False, False)
+
+
+def test_the_password_inside_a_basic_credential_is_not_written(replay, upstream):
+    password = secrets.token_hex(6)
+    config = 'candidate.headers.Authorization = { env = "BASIC", prefix = "Basic " }'
+    env = {"BASIC": base64.b64encode(f"tester:{password}".encode()).decode()}
+    result = replay(config, "--candidate", upstream(reply(f"hello {password}".encode())).url, env=env)
+    assert ("hello" in result.stdout, password in result.stdout) == (True, False)
 
 
 def test_live_a_command_is_run_again_and_its_failure_keeps_the_last_value(serve, upstream, tmp_path):
@@ -98,6 +111,23 @@ def test_a_bad_set_up_sends_nothing(replay, upstream, config, expected):
     )
     assert (result.returncode, candidate.requests) == (2, [])
     assert expected in result.stderr
+
+
+@pytest.mark.parametrize(("origin", "code"), [("shop.test:8000", 2), ("127.0.0.1:1", 0)])
+def test_a_replay_s_writes_to_the_capture_s_own_primary(origin, code):
+    settings, warnings = load(None, {}, [Given("candidate.url", f"http://{origin}", "")]), []
+    with pytest.raises(UsageError, match="would get its writes again") if code else contextlib.nullcontext():
+        check_origin(settings, origin, warnings.append)
+    assert len(warnings) == (not code)
+
+
+def test_a_replay_warns_where_it_writes_to_the_primary_s_port(serve, upstream):
+    primary = upstream()
+    sidecar = serve(primary)
+    sidecar.ask(request("POST /a"))
+    sidecar.stop()
+    result = mirror("replay", sidecar.capture, "--candidate", primary.url, "--allow-writes", "*")
+    assert "the address of the capture's primary" in result.stderr
 
 
 def test_a_read_waits_for_the_one_whose_cursor_it_uses(upstream, tmp_path):

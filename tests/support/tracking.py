@@ -19,6 +19,10 @@ def request(line, body=None, **headers):
     return Request(*line.split(), pairs, body or b"")
 
 
+def created(body, *headers):
+    return response(body, *headers, status=201)
+
+
 class Live:
     """Call it with a request and each server's reply. It gives the request as the candidate got it, or None."""
 
@@ -28,11 +32,12 @@ class Live:
         self._tracker = Tracker(self._settings, is_redacted=False)
         self.records, self.now = [], time.time()
 
-    def __call__(self, sent, primary=b"", candidate=None, baseline=None, unsent=None):
+    def __call__(self, sent, primary=b"", candidate=None, baseline=None, unsent=None, took=0.001):
+        """Calls are 10 ms apart, so one that `took` longer ran beside those before it."""
         sent = request(sent) if isinstance(sent, str) else sent
         self.now += 0.01
         source, *answers = (
-            Answer(each if isinstance(each, Response) else response(each), "", self.now, 0.001)
+            Answer(each if isinstance(each, Response) else response(each), "", self.now, took)
             for each in (primary, primary if candidate is None else candidate, *([baseline] if baseline else []))
         )
         reason, is_write = select(sent, self._settings.candidate)
