@@ -94,7 +94,7 @@ class Drift:
             self._lasting.add(effect, reason, not effect.is_adding or step.status >= 400)
 
     def doubt(self, step: Step, actual: Fields[Response]) -> Doubt | None:
-        if not (step.rivals or self._lasting.nouns) or step.reply is None:
+        if not (step.rivals or self._lasting.nouns) or step.reply is None or _is_same(step.reply, actual):
             return None
         passing = _Lapses(self._settings)
         for rival in step.rivals:
@@ -153,7 +153,10 @@ class Drift:
         twins = {text: self._on_candidate(step, field) for text, field in old.items()}
         gone, come = [text for text in old if twins[text] not in new], new.keys() - twins.values()
         is_page = any(each.steps[0] == "html" for each in old.values())
-        if (gone and come) or (is_page and list(twins.values()) != list(new)):
+        may_have_shifted = (
+            not old and When.LENGTH in when and When.PAGING in when and members.is_paged(step.request, step.reply)
+        )
+        if (gone and come) or may_have_shifted or (is_page and list(twins.values()) != list(new)):
             when |= When.ELEMENTS
         elif old and not is_page:
             when |= When.KEYED
@@ -193,6 +196,11 @@ def _by_nouns(step: Step, nouns: list[tuple[str, _Noun]]) -> Iterator[tuple[When
         yield state.when if is_single else state.when | When.PAGING, state.reason
         if state.is_blind and (is_guessed or When.LENGTH not in state.when):  # its ids were paired by their position
             yield When.DIFFERENT if is_guessed else When.ELEMENTS, state.reason
+
+
+def _is_same(one: Fields[Response], other: Fields[Response]) -> bool:
+    old, new = ((each.message.status, each.message.body, [field.text for field in each.head]) for each in (one, other))
+    return old == new
 
 
 def _is_login(step: Step) -> bool:

@@ -74,7 +74,7 @@ class Scopes:
     def alike(self, step: Step, field: Field, store: Store[Issued]) -> Iterator[Issued]:
         """Ids with this text under nouns that may be other words for the field's own, as `todo` is for `item`."""
         own = names.things(field, step.about)[:1] if names.role(field) in (Role.ID, Role.CURSOR) else ()
-        for scope in self.nouns if own else ():
+        for scope in self.nouns if own and own[0] not in self.nouns else ():
             issued = None if {scope, *own} <= self._resources else store.get((scope, field.text))
             if issued and not any(step.is_at(place, field, "response") for place in issued.forbidden):
                 yield issued

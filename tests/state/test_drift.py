@@ -30,6 +30,8 @@ def missed():
     [
         ("/items", items(1, 2, 3), items(1, 3), []),
         ("/items?limit=2", items(1, 2), items(1, 3), []),
+        ("/items", *([{"url": f"/items/{n}/", "a": 1, "b": 2, "c": n}] for n in (2, 3)), []),
+        ("/items?limit=1", *([{"a": 1, "b": 2, "c": n}] for n in (2, 3)), []),
         ("/items?page=2", items(3), items(), []),
         ("/items?limit=1", items(1) | {"total": 3}, items(1) | {"total": 2}, []),
         ("/products/8", {"id": 8, "orderCount": 3}, {"id": 8, "orderCount": 2}, []),
