@@ -114,9 +114,9 @@ def skipped(parts: list[Skipped]) -> str:
 
 
 def unexercised(report: Report) -> list[tuple[str, str]]:
-    """Routes on which a target was not in the state that requests need, the worst first, and why."""
+    """Routes on which a target was not in the state that requests need, and why. Causes come first."""
     rows = [(row.route, [each for each in row.skipped if each.reason in OF_STATE]) for row in report.routes]
-    rows.sort(key=lambda row: (-sum(each.count for each in row[1]), row[0]))
+    rows.sort(key=lambda row: (not any(each.departure for each in row[1]), -sum(each.count for each in row[1]), row[0]))
     return [(route, skipped(parts)) for route, parts in rows if parts]
 
 
