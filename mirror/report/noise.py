@@ -73,7 +73,7 @@ def _read(evidence: Evidence, route: str, site: Site, like: Site) -> _Reading:
             "", candidate, sum(max(0, old.asked - old.varied) for old in (probes(each, _ALL) for each in _OLD))
         )
     at_once = probes(CANDIDATE_AGAIN, _AT_ONCE)
-    may_be_a_clock = not at_once.varied or 4 * at_once.varied < at_once.due
+    may_be_a_clock = site.aspect != Aspect.ORDER and (not at_once.varied or 4 * at_once.varied < at_once.due)
     ticks = _TICKED if may_be_a_clock else _ALL
     olds, new = [probes(source, ticks) for source in _OLD], probes(CANDIDATE_AGAIN, ticks)
     pairs, asked, rate = sum(old.pairs for old in olds), sum(old.asked for old in olds), _rate(new.varied, new.due)

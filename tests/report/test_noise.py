@@ -5,8 +5,10 @@ import uuid
 
 import pytest
 
+from mirror.capture.answers import Answers
+from redact import Request
 from tests.support.http import reply, request
-from tests.support.records import compared, fold, found, noise, response
+from tests.support.records import SEALER, answer, compared, fold, found, noise, response
 from tests.support.sidecar import counts, mirror_json
 
 rng = random.Random(7)
@@ -114,6 +116,14 @@ def test_a_write_follows_the_reads_unless_a_baseline_shows_it_steady():
     reads = [compared(rolled(), rolled(), target=f"/{name}", again=rolled()) for name in "abc"]
     assert fold([*reads, compared(rolled(), rolled(), target="/never-asked-twice")]).verdict == "pass"
     assert fold([*reads, compared({"score": 1.5}, {"score": 2.5}, {"score": 1.5})]).verdict == "fail"
+
+
+def test_a_shuffled_list_is_unstable_even_if_every_second_ask_fell_into_the_next_second():
+    def record():
+        old, first, second = answer([*range(9)]), *(answer(rng.sample(range(9), 9), later) for later in (0, 1))
+        return SEALER.live(1, Request("GET", "/"), old, Answers(first, again=Answers(second), earlier=old))
+
+    assert found(fold([record() for _ in range(6)])) == [("unstable", "$")]
 
 
 def test_live_and_in_replay_the_candidate_is_asked_again_within_bounds_and_production_never(serve, upstream):
