@@ -232,6 +232,7 @@ def test_a_signal_to_every_process_finishes_what_is_in_flight_and_flushes(serve,
     assert counts(sidecar.report()) == {"matched": 2}
 
 
+@pytest.mark.slow  # ten seconds of work at a low priority, which other tests would starve
 def test_sigterm_waits_for_a_worker_that_is_behind(serve, upstream):
     sidecar = serve(upstream(reply([{"email": f"user{number}@mail.test"} for number in range(200)])))
     sidecar.worker.suspend()
