@@ -9,6 +9,7 @@ from mirror.capture.record import Record
 from mirror.compare.terms import Kin
 from mirror.reasons import Failure, Reason
 from redact import Response
+from redact.places import Steps
 
 HOP_BY_HOP = frozenset({"connection", "keep-alive", "upgrade", "proxy-connection"})  # targets do not get these
 
@@ -66,7 +67,7 @@ class Answers:
     baseline: Answer | None = None
     again: "Answers | None" = None  # a second ask
     doubt: Doubt | None = None
-    paired: Iterable[str] = ()  # places where the candidate's own values were replaced by their twins
+    paired: Iterable[Steps] = ()  # places where the candidate's own values were replaced by their twins
     kin: Kin | None = None
     crowded: float = 0  # seconds of the candidate's time that may be our own doing
     earlier: Answer | Record | None = None  # the primary's answer to the same request, a moment before

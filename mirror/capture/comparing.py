@@ -210,7 +210,6 @@ def _outcome(against: Against, differences: list[Difference], unread: str | None
         {},
         differences,
         unread,
-        paired=list(asked.paired),
         duration_ms=asked.candidate.milliseconds,
         crowded_ms=round(asked.crowded * 1000, 1),
     )

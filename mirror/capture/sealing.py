@@ -7,6 +7,7 @@ from typing import NamedTuple, final
 
 import msgspec
 
+from mirror.capture import stating
 from mirror.capture.answers import Answer, Answers
 from mirror.capture.comparing import Comparer, beside_broken
 from mirror.capture.doubting import with_doubt
@@ -16,7 +17,7 @@ from mirror.capture.requests import restore
 from mirror.capture.route import DeclaredRoutes, route_of
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
-from redact import Redactor, Request
+from redact import RedactedResponse, Redactor, Request
 from redact.pseudonyms import SCHEME
 
 _SEAL = object()
@@ -85,7 +86,7 @@ class Sealer:
             request=exchange.request,
             response=exchange.response,
             error=primary.failure or None,
-            comparison=comparison and with_doubt(comparison, asked),
+            comparison=comparison and _with_state(comparison, asked, exchange.response),
             redaction=Redaction(SCHEME, self._redactor.key.id, self._redactor.policy_id, exchange.replacements),
         )
         return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
@@ -111,7 +112,13 @@ class Sealer:
             comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
         return Redacted(
             msgspec.structs.replace(
-                record, run=self._run, source=self._source, comparison=with_doubt(comparison, asked)
+                record, run=self._run, source=self._source, comparison=_with_state(comparison, asked, record.response)
             ),
             _SEAL,
         )
+
+
+def _with_state(comparison: Comparison, asked: Answers | Reason | None, reply: RedactedResponse | None) -> Comparison:
+    if isinstance(asked, Answers):
+        comparison.paired = stating.paired(asked.paired, reply)
+    return with_doubt(comparison, asked)

@@ -1,5 +1,6 @@
 """Puts what a comparison found into a record's terms, with the names and values of the redacted replies."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,11 +9,13 @@ from mirror.capture.record import Difference, Pair, Variation, encode
 from mirror.compare import traits
 from mirror.compare.difference import RawDifference
 from mirror.compare.quoting import Twins, quote
-from redact import Key
+from redact import Key, RedactedResponse
 from redact.edits import encodable
+from redact.places import ANY, Steps, format_steps
 
 _MAX_VALUE = 1000  # bytes of a difference's value; the whole of it is in the reply
 _MAX_ALIKE = 100  # the same for the others that it stands for
+_MAX_PAIRED = 50  # places
 _CONTEXT = 60  # characters that are kept before the first change in a long text
 
 
@@ -40,6 +43,23 @@ def pair(found: Iterable[RawDifference], first: Twins, second: Twins, ticked: bo
         if each.broad:  # so that it also speaks for an element whose ids or classes the other version has changed
             places.add(Variation(place, each.aspect.value, _spot(replace(each, scope=each.broad), key), positions))
     return Pair(tuple(sorted(places)), ticked)
+
+
+def paired(places: Iterable[Steps], reply: RedactedResponse | None) -> list[str]:
+    """A name stands as `*` unless it is a plain word, which redaction has left in the record's reply."""
+    if not (places := [steps for steps in places if steps != ("body",)]) or reply is None:
+        return []
+    texts = [(reply.body and reply.body.text) or "", *(f"{name.lower()} {value}" for name, value in reply.headers)]
+    left = {None, *filter(_is_plain, set(re.findall(r"[\w-]+", " ".join(texts))))}
+    shown = (
+        steps if steps[0] == "html" else (steps[0], *(each if each in left else ANY for each in steps[1:]))
+        for steps in places
+    )
+    return sorted(set(map(format_steps, shown)))[:_MAX_PAIRED]
+
+
+def _is_plain(name: str) -> bool:
+    return len(name) <= 40 and name.isascii() and name.replace("_", "").replace("-", "").isalpha()
 
 
 def variations(found: list[RawDifference]) -> list[RawDifference] | None:

@@ -12,9 +12,8 @@ from mirror.state.scopes import Scopes
 from mirror.state.steps import CANDIDATE, Issued, Step, Twin, Use
 from mirror.state.store import ANYWHERE, Store
 from redact import Response
-from redact.places import format_steps
+from redact.places import Steps
 
-_MAX_PLACES = 50  # that a record lists as paired
 _PLENTY = 1 << 40
 
 
@@ -106,7 +105,7 @@ def translate(
     scopes: Scopes,
     store: Store[Issued],
     is_stored: bool,
-) -> tuple[Response, list[str]]:
+) -> tuple[Response, set[Steps]]:
     """The reply with the expected one's values in place of their twins, and the places of those.
 
     Only what the expected reply holds is looked for, so a value that merely looks like a twin is left alone.
@@ -125,7 +124,7 @@ def translate(
         other = reply.counterpart(use.field)
         if other and other.text == use.field.text and (alike is None or use.field.key[0] in alike):
             continue
-        places.add(_place(use.field))
+        places.add(use.field.steps)
         if names.is_distinctive(twin.text):
             distinctive.put((ANYWHERE, twin.text), old)
         else:
@@ -139,7 +138,7 @@ def translate(
         if (field.key[0], field.text) in small:
             changes.append((field, 0, len(field.text), small[field.key[0], field.text]))
     changes += list(shown.changes(step, target, reply, changes)) if is_stored and has_body else []
-    return reply.changed(changes), sorted(places - {""})[:_MAX_PLACES] if changes else []
+    return reply.changed(changes), places if changes else set()
 
 
 def _alike_sorts(one: Fields[Response], other: Fields[Response]) -> set[object]:
@@ -178,15 +177,3 @@ def _under_other_nouns(
 
 def _shows(issued: Issued, target: int, field: Field | None) -> bool:
     return bool(field and (twin := issued.twin(target)) and twin.text == field.text)
-
-
-def _place(field: Field) -> str:
-    """Names that are not plain words stay out, as they have not been through redaction."""
-    if field.steps == ("body",):
-        return ""
-    steps = [step if step is None or _is_plain(step) else "*" for step in field.steps[1:]]
-    return format_steps(field.steps if field.steps[0] == "html" else (field.steps[0], *steps))
-
-
-def _is_plain(name: str) -> bool:
-    return len(name) <= 40 and name.isascii() and name.replace("_", "").replace("-", "").isalpha()

@@ -16,7 +16,7 @@ from mirror.state.names import Role
 from mirror.state.steps import BASELINE, CANDIDATE, Fate, Issued, Step, Use
 from mirror.state.store import Store
 from redact import Request, Response
-from redact.places import Place
+from redact.places import Place, Steps
 
 _WITHHELD = (Reason.WRITE, Reason.EXCLUDED, Reason.MARKED, Reason.STREAM, Reason.NO_CANDIDATE)
 
@@ -151,7 +151,7 @@ class Tracker:
 
     def _correlate(
         self, step: Step, answers: list[Answer], replies: Sequence[Fields[Response] | None], departures: list[str]
-    ) -> list[str]:
+    ) -> set[Steps]:
         for target, reply in enumerate(replies):
             if reply and step.issues and not (step.is_write and departures[target]):
                 pairs.learn(step, target, reply)
@@ -172,7 +172,7 @@ class Tracker:
                 if at == target and each.role in (Role.CREDENTIAL, Role.CSRF) and twin.text != each.key[1]
             )
             answer.secrets = [*answer.secrets, *own]
-        places: list[str] = []
+        places: set[Steps] = set()
         for target, reply in reversed(list(enumerate(replies[: 1 if self._by_baseline else None]))):
             if self._has_twins and reply and expected:
                 answers[target].reply, places = pairs.translate(

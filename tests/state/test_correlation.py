@@ -76,6 +76,12 @@ def test_a_pair_is_equal_only_where_it_names_that_thing(order):
     assert found(fold(order.records)) == [("value", "$.quantity"), ("value", "$.user_id")]
 
 
+def test_a_paired_place_holds_no_key_that_redaction_replaced(order):
+    order("GET /a", *({"first_name": "Annabel", "by": {"Annabel": {"order_id": n}}} for n in (7, 9)))
+    sealed = order.records[-1]
+    assert (sealed.record.comparison.paired, b"Annabel" in sealed.line) == (["$.by.*.order_id"], False)
+
+
 def test_only_what_a_write_made_is_paired():
     live = Live()
     live("POST /orders", *(created({"id": n, "customer_id": n + 2, "total": n, "lines": [{"id": n}]}) for n in (1, 2)))
