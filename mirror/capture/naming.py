@@ -9,8 +9,8 @@ from redact.places import Place, Steps, parse_steps
 from redact.routes import segments
 
 
-def is_named(places: Iterable[Place], record: Record, difference: Difference) -> bool:
-    return any(applies(place, record) and place.covers(steps_of(difference)) for place in places)
+def naming(places: Iterable[Place], record: Record, difference: Difference) -> list[Place]:
+    return [place for place in places if applies(place, record) and place.covers(steps_of(difference))]
 
 
 def applies(place: Place, record: Record) -> bool:

@@ -20,8 +20,10 @@ def restore(recorded: RedactedRequest) -> Request:
 
 def recorded_answer(record: Record) -> Answer:
     """Raises ValueError for a body that cannot be decoded."""
-    reply = record.response
-    duration = max((reply and reply.duration_ms) or 0, 0) / 1000
-    return Answer(
-        stored_response(reply) if reply else None, record.error or "", parse_time(record.time) + duration, duration
-    )
+    return Answer(stored_response(record.response) if record.response else None, record.error or "", *timing(record))
+
+
+def timing(record: Record) -> tuple[float, float]:
+    """When its reply ended, and the seconds that it took."""
+    duration = max((record.response and record.response.duration_ms) or 0, 0) / 1000
+    return parse_time(record.time) + duration, duration

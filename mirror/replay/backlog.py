@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 
 from mirror.capture.reader import Capture
-from mirror.capture.record import Record, decode, parse_time
+from mirror.capture.record import Record, decode
+from mirror.capture.requests import timing
 from mirror.errors import UsageError
 from mirror.replay.alarm import OutOfTime, alarm
 
@@ -22,8 +23,7 @@ class Backlog:
                 if is_interrupted():
                     break
                 if record.id not in entries:  # an earlier replay's records may stand beside the capture's
-                    took = max((record.response and record.response.duration_ms) or 0, 0) / 1000
-                    entries[record.id] = (parse_time(record.time) + took, record.seq, self._keep(line), len(line))
+                    entries[record.id] = (timing(record)[0], record.seq, self._keep(line), len(line))
             else:
                 self.whole = True
         self._entries = sorted(entries.values())

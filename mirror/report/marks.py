@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from mirror.capture.naming import applies, steps_of
+from mirror.capture.naming import applies, naming
 from mirror.capture.record import Comparison, Difference, Record
 from mirror.compare import traits
 from mirror.compare.difference import Aspect
@@ -84,14 +84,14 @@ class Marker:
 
     def _meaning(self, record: Record, difference: Difference, hindsight: Hindsight) -> tuple[str, str]:
         kind, has = difference.kind, difference.traits
-        if ignoring := _naming(self._settings.ignore, record, difference):
+        if ignoring := naming(self._settings.ignore, record, difference):
             self._used.update(f"ignore {place.text}" for place in ignoring)
             return kind, Why.IGNORED
         self._used.update(rule.text for rule in hindsight.keys_around(difference))
         if excusing := hindsight.excusing(difference):
             self._used.update(rule.text for rule in excusing)
             return kind, Why.RULE
-        deciding = _naming(self._settings.decisions, record, difference)
+        deciding = naming(self._settings.decisions, record, difference)
         for place in deciding:
             self._unseen.pop(place, None)
         if kind == "status":
@@ -113,10 +113,6 @@ class Marker:
             for place, name in list(self._unseen.items()):
                 if name in text and applies(place, record):
                     del self._unseen[place]
-
-
-def _naming(places: tuple[Place, ...], record: Record, difference: Difference) -> list[Place]:
-    return [place for place in places if place.covers(steps_of(difference)) and applies(place, record)]
 
 
 def _last_name(place: Place) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mirror.capture.naming import is_named
+from mirror.capture.naming import naming
 from mirror.capture.record import Record
 from mirror.compare import traits
 from mirror.compare.difference import Aspect
@@ -32,7 +32,7 @@ class SecondAsks:
         for each in record.comparison.differences:
             if each.kind == "status" or each.aspect == Aspect.UNLISTED or _EXPLAINED.intersection(each.traits):
                 continue
-            if is_named(self._ignore, record, each) or any(trait.startswith("rule:") for trait in each.traits):
+            if naming(self._ignore, record, each) or any(trait.startswith("rule:") for trait in each.traits):
                 continue
             site = (each.place, each.spot, each.aspect)
             if (number := self._turn((record.route, site), self._first)) and self._turn(site, self._first * _ROUTES):

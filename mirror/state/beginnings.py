@@ -52,7 +52,7 @@ class Beginnings:
             return step.account.reason
         if _is_begun(step):
             return None
-        if step.login and not step.is_registration and _is_rejection(departed):
+        if step.is_login and _is_rejection(departed):
             if self._is_redacted:
                 return Reason.NOT_EXERCISED
             return Reason.NO_BEGINNING if self._has_own_data and self._seen.get((_ADMITS, _route(step))) else None

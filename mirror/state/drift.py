@@ -79,7 +79,7 @@ class Drift:
         started, ended = step.source.started + _SLACK, step.source.time - _SLACK
         earlier = takewhile(lambda each: each.ended > started, reversed(self._writes))
         step.rivals = [each for each in earlier if each.started < ended]
-        if is_sent_write and not _is_login(step):
+        if is_sent_write and not step.is_login:
             self._writes.append(effect := effects.of(step, self._scopes))
             for other_started, _, rivals in takewhile(lambda each: each[1] > started, reversed(self._recent)):
                 rivals.extend([effect] * (other_started < ended))
@@ -89,7 +89,7 @@ class Drift:
 
     def note_missed(self, step: Step, reason: Reason) -> None:
         """The write took effect on one side only."""
-        if not _is_login(step):
+        if not step.is_login:
             effect = effects.of(step, self._scopes)
             self._lasting.add(effect, reason, not effect.is_adding or step.status >= 400)
 
@@ -139,7 +139,7 @@ class Drift:
             touch, reason = lapses.touch(keys)
             yield from [(when, reason)] * bool(touch)
         for fields in (step.request, step.reply) if lapses.things else ():
-            for field in (each for each in fields if each.steps != ("header", "referer")):
+            for field in (each for each in fields if not each.is_referer):
                 touch, reason = lapses.touch(self._scopes.keys(step, field))
                 if touch and (when := _excused(touch, field, fields is step.request)):
                     yield when, reason
@@ -201,10 +201,6 @@ def _by_nouns(step: Step, nouns: list[tuple[str, _Noun]]) -> Iterator[tuple[When
 def _is_same(one: Fields[Response], other: Fields[Response]) -> bool:
     old, new = ((each.message.status, each.message.body, [field.text for field in each.head]) for each in (one, other))
     return old == new
-
-
-def _is_login(step: Step) -> bool:
-    return bool(step.login) and not step.is_registration
 
 
 def _is_private(step: Step) -> bool:

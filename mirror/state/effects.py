@@ -30,11 +30,11 @@ class Effect:
 
 
 def of(step: Step, scopes: Scopes) -> Effect:
-    ids = [each for each in step.request if names.role(each) == Role.ID and each.steps != ("header", "referer")]
+    ids = [each for each in step.request if names.role(each) == Role.ID and not each.is_referer]
     in_path = [each for each in ids if each.steps[0] == "path"][-1:]
     is_adding = step.is_adding and (not in_path or step.action.endswith(("s", "add", "new", "create")))
     own = in_path or [each for each in ids if names.is_bare_id(each) and not step.is_call_number(each)]
-    changed = own if in_path == [] or not is_adding else []
+    changed = [] if in_path and is_adding else own
     made = [each.key for _, each in step.issues if each.role == Role.ID and each.origin is step.origin]
     things = {key: Touch.REFERRED for each in ids[:_MAX_THINGS] for key in scopes.keys(step, each)}
     things |= {key: Touch.CHANGED for each in changed[:_MAX_THINGS] for key in scopes.keys(step, each)}

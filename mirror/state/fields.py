@@ -50,6 +50,10 @@ class Field:
     def name(self) -> str:
         return self.names[-1] if self.names else ""
 
+    @property
+    def is_referer(self) -> bool:
+        return self.steps == ("header", "referer")
+
 
 Change = tuple[Field, int, int, str]  # a stretch of a field's text, and what takes its place
 
@@ -90,6 +94,14 @@ class Fields(Generic[M]):
     @cached_property
     def by_key(self) -> dict[tuple[object, ...], Field]:
         return {each.key: each for each in self}
+
+    @cached_property
+    def by_place(self) -> dict[object, list[str]]:
+        """The texts of the fields that share the first part of their key, in order."""
+        texts = defaultdict(list)
+        for each in self:
+            texts[each.key[0]].append(each.text)
+        return dict(texts)
 
     def __iter__(self) -> Iterator[Field]:
         yield from self.head

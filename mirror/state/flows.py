@@ -8,10 +8,9 @@ from mirror.capture.operations import action_of
 from mirror.config.sessions import SessionSettings
 from mirror.state import issuing, names, sessions
 from mirror.state.fields import Field, Fields
-from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.scopes import Scopes
-from mirror.state.steps import Fate, Issued, Origin, Step
+from mirror.state.steps import Fate, Handout, Issued, Origin, Step
 from mirror.state.store import Store
 from redact import Request
 from redact.routes import segments
@@ -30,7 +29,7 @@ class Flows:
         self.scopes = Scopes(settings.pairs)
         self.issued = Store[Issued](settings.memory, settings.expiry)
         self._makers: dict[str, Origin] = {}  # the last write that made such a thing, and named no id
-        self._unclaimed: dict[str, int] = {}
+        self._unclaimed: dict[str, int] = {}  # replaced, never changed: earlier steps keep theirs
 
     def note(self, record_id: str, request: Request, source: Answer, is_write: bool, is_allowed: bool) -> Step:
         """For every exchange in its order, sent or not."""
@@ -46,8 +45,8 @@ class Flows:
         step.login = sessions.login(fields) if is_write else None
         step.is_change = is_write and (bool(step.login) or not (is_query or names.is_lookup(action, bool(operation))))
         uses = list(self.scopes.uses(step, fields, "request", self.issued))
-        step.uses = [use for use in uses if use.field.steps != ("header", "referer")]
-        step.referred = [use for use in uses if use.field.steps == ("header", "referer")]
+        step.uses = [use for use in uses if not use.field.is_referer]
+        step.referred = [use for use in uses if use.field.is_referer]
         if not operation and (ids := {use.field.text for use in step.uses if use.field.steps[0] == "path"}):
             step.about = names.nouns_of_path(["0" if each in ids else each for each in path])  # some look like words
         step.needs = [use.issued.origin.id for use in step.uses]
@@ -74,7 +73,8 @@ class Flows:
     def _issue(self, step: Step, is_allowed: bool) -> None:
         if step.reply is None:
             return
-        found = {each.field: each for each in issuing.issued(step, step.reply)}
+        step.handouts = list(issuing.issued(step, step.reply))
+        found = {each.field: each for each in step.handouts}
         if self._settings.pairs:
             found |= {
                 each: Handout(each, Role.ID) for each in step.reply if each.text and self.scopes.added(step, each)
@@ -119,12 +119,10 @@ class Flows:
             own = [use for use in step.uses if use.field.steps[0] == "path" or names.is_bare_id(use.field)]
             for use in own[-1:]:
                 use.issued.is_gone = True
-        elif made_no_id and step.is_adding and (step.is_registration or not step.login):
+        elif made_no_id and step.is_adding and not step.is_login:
             for noun in step.about[:1] if len(self._makers) < _MAX_UNCLAIMED else ():
                 self._makers[noun] = step.origin
-                self._unclaimed = self._unclaimed | {
-                    noun: self._unclaimed.get(noun, 0) + 1
-                }  # earlier steps keep theirs
+                self._unclaimed = self._unclaimed | {noun: self._unclaimed.get(noun, 0) + 1}
 
     def _sessions(self, step: Step) -> Iterator[str | None]:
         """What may name the session, the surest first. A token keeps the session of the exchange that issued it."""

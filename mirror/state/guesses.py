@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from mirror.config.sessions import SessionSettings
-from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.scopes import Scopes
-from mirror.state.steps import Issued, Step
+from mirror.state.steps import Handout, Issued, Step
 from mirror.state.store import Store
 
 
@@ -19,7 +18,7 @@ class Guesses:
         self._owners.advance(step.source.time)
         for each in (each for each in handouts if each.role in (Role.ID, Role.OTHER)):
             key = self._scopes.key(step, each.field, each.is_guess)
-            if (issued := key and self._issued.get(key)) is None or not issued:
+            if not (key and (issued := self._issued.get(key))):
                 continue
             is_repeat = step.is_change and issued.guessed_at == (step.about, each.field.steps)
             if is_repeat and issued.origin.session != step.origin.session:  # two users got the same one

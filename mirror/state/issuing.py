@@ -3,12 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mirror.state import names
 from mirror.state.fields import Field, Fields
 from mirror.state.names import Role
-from mirror.state.steps import Step
+from mirror.state.steps import Handout, Step
 from redact import Response
 from redact.names import words
 from redact.nodes import SAY_NOTHING
@@ -39,12 +38,6 @@ _SINGLE = frozenset(
     {"confirmation", "booking", "reservation", "tracking", "invite", "invitation", "reference", "invoice", "order"}
     | {"receipt", "ticket", "share", "short", "serial", "verification", "pickup", "join", "referral"}
 )
-
-
-class Handout(NamedTuple):
-    field: Field
-    role: Role
-    is_guess: bool = False  # it may as well be a stored value, or one that the code computes
 
 
 def issued(step: Step, reply: Fields[Response]) -> Iterator[Handout]:
@@ -92,7 +85,7 @@ def _unclaimed(step: Step, fields: list[Field]) -> Iterator[Field]:
                 numbers[thing].append(field)
     for thing, own in numbers.items():
         least = sorted({int(each.text) for each in own})[-step.unclaimed[thing] :][0]
-        yield from (each for each in own if int(each.text) >= least and step.unclaimed[thing])
+        yield from (each for each in own if int(each.text) >= least)
 
 
 def _is_token(field: Field, role: Role) -> bool:
@@ -125,7 +118,7 @@ def _is_label(step: Step, field: Field, is_of_a_new_thing: bool) -> bool:
 def _new_ids(step: Step, reply: Fields[Response], fields: list[Field], sent: set[str]) -> dict[Field, bool]:
     """The ids of what the write made, and not of what it only refers to. With each, whether it is a guess."""
     is_201 = reply.message.status == 201
-    if step.login and not step.is_registration:
+    if step.is_login:
         return {}
     given = {
         (thing, each.text)

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from mirror.state.fields import Field
 from redact.names import words
+from redact.pseudonyms.tokens import UUID
 
 USER = "user"
 
@@ -46,7 +47,6 @@ _WRAPPERS = frozenset(
 _LISTS = frozenset({"items", "results", "list", "records", "rows", "entries", "objects", "content", "hits", "value"})
 _PAGING = frozenset({"page", "pages", "order", "position", "index"})  # in a query, these are no ids
 
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TOKEN = re.compile(r"[\w+/=.~:|%$*!-]{8,8192}", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T.*)?")
 _UNWORDLIKE = re.compile(r"\d|[a-z][A-Z].*[a-z][A-Z]|[A-Za-z]{20}|\A[a-f]+\Z")
@@ -82,7 +82,7 @@ def is_distinctive(text: str) -> bool:
 
 
 def is_random(text: str, length: int = 20) -> bool:
-    return bool(_UUID.fullmatch(text)) or (
+    return bool(UUID.fullmatch(text)) or (
         len(text) >= length and is_distinctive(text) and bool(_MIXED.search(text[:200]))
     )
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from mirror.compare import traits
 from mirror.state import issuing, names, shown
 from mirror.state.fields import Change, Field, Fields
-from mirror.state.issuing import Handout
 from mirror.state.names import Role
 from mirror.state.scopes import Scopes
-from mirror.state.steps import CANDIDATE, Issued, Step, Twin, Use
+from mirror.state.steps import CANDIDATE, Handout, Issued, Step, Twin, Use
 from mirror.state.store import ANYWHERE, Store
 from redact import Response
 from redact.places import Steps
@@ -31,10 +30,12 @@ def learn(step: Step, target: int, reply: Fields[Response]) -> None:
                 issued.twins[target] = Twin(text, False)
 
 
-def learn_between(step: Step, scopes: Scopes, replies: list[Fields[Response]], store: Store[Issued]) -> None:
+def learn_between(
+    step: Step, scopes: Scopes, replies: list[Fields[Response]], handouts: list[Handout], store: Store[Issued]
+) -> None:
     """In a replay, the candidate is held against the baseline, which may hand out more than the recording did."""
     candidate, baseline = replies
-    found = {each.field.key: each for each in issuing.issued(step, baseline)}
+    found = {each.field.key: each for each in handouts}
     recorded = {each.key for each, issued in step.issues if issued.origin is step.origin and not issued.guessed_at}
     for each, own in step.issues:
         if each.key in baseline.by_key:
@@ -80,7 +81,9 @@ def _is_in_place(field: Field, other: Field, source: Fields[Response], reply: Fi
     """Whether a position in a list says that two ids are of one thing."""
     if not field.text.isdigit():
         return other.text not in source.text and field.text not in reply.text  # or both have both, in another order
-    old, new = ([each.text for each in side.body if each.key[0] == field.key[0]] for side in (source, reply))
+    if field.steps[0] == "header":
+        return False
+    old, new = source.by_place[field.key[0]], reply.by_place[field.key[0]]
     return len(old) == len(new) and set(old) != set(new)
 
 
@@ -143,8 +146,7 @@ def translate(
 
 def _alike_sorts(one: Fields[Response], other: Fields[Response]) -> set[object]:
     """The places that hold the same values in both. In a list that has shifted, one may be equal by chance."""
-    old, new = ({(each.key, each.text) for each in side} for side in (one, other))
-    return {key[0] for key, _ in old} - {key[0] for key, _ in old ^ new}
+    return {sort for sort, texts in one.by_place.items() if other.by_place.get(sort) == texts}
 
 
 def _swapped_sorts(uses: list[Use], target: int) -> set[object]:

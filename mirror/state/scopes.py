@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from mirror.config.sessions import PlacePair
 from mirror.state import names
 from mirror.state.fields import Field
-from mirror.state.issuing import Handout
 from mirror.state.names import Role
-from mirror.state.steps import Issued, Step, Use
+from mirror.state.steps import Handout, Issued, Step, Use
 from mirror.state.store import ANYWHERE, Key, Store
 
 _MAX_NOUNS = 1000

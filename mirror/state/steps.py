@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mirror.capture.answers import Answer
 from mirror.reasons import Reason
@@ -36,6 +36,12 @@ class Origin:
     is_whole: bool = False  # whether its session was seen from the start
     fate: Fate = Fate.PENDING
     reason: Reason = Reason.NO_BEGINNING  # for the steps that cannot do without it
+
+
+class Handout(NamedTuple):
+    field: Field
+    role: Role
+    is_guess: bool = False  # it may as well be a stored value, or one that the code computes
 
 
 @dataclass(slots=True, repr=False)
@@ -89,6 +95,7 @@ class Step:
     account: Origin | None = None  # from that user's registration
     uses: list[Use] = field(default_factory=list)
     referred: list[Use] = field(default_factory=list)  # in its `Referer`, which it can do without
+    handouts: list[Handout] = field(default_factory=list)  # in its reply, new or not
     issues: list[tuple[Field, Issued]] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)  # the ids of earlier records
     unclaimed: dict[str, int] = field(default_factory=dict)  # things made so far by writes that named no id
@@ -102,6 +109,10 @@ class Step:
     @property
     def status(self) -> int:
         return self.reply.message.status if self.reply else 0
+
+    @property
+    def is_login(self) -> bool:
+        return bool(self.login) and not self.is_registration
 
     @property
     def is_adding(self) -> bool:

@@ -85,9 +85,7 @@ class Tracker:
 
     def take_in(self, step: Step, answers: Answers) -> None:
         """Learns from the answers, puts them into the terms of what they are held against, and notes any doubt."""
-        each = [answers.candidate, *([answers.baseline] if answers.baseline else [])]
-        replies = [Fields(answer.reply) if answer.reply else None for answer in each]
-        departures = [departure.of(step, reply) if reply else "" for reply in replies]
+        each, replies, departures = _read(step, answers)
         answers.doubt = self._doubt(step, replies, departures)
         is_lapse = self._settle(step, replies, departures, answers.doubt)
         expected = answers.baseline if self._by_baseline else step.source
@@ -103,9 +101,7 @@ class Tracker:
             self._drift.note_missed(step, step.origin.reason)
 
     def take_in_again(self, step: Step, again: Answers) -> None:
-        each = [again.candidate, *([again.baseline] if again.baseline else [])]
-        replies = [Fields(answer.reply) if answer.reply else None for answer in each]
-        self._correlate(step, each, replies, [departure.of(step, reply) if reply else "" for reply in replies])
+        self._correlate(step, *_read(step, again))
 
     def _is_needed(self, step: Step, use: Use) -> bool:
         field, role = use.field, use.issued.role
@@ -157,11 +153,14 @@ class Tracker:
                 pairs.learn(step, target, reply)
             elif reply and step.issues and step.login is None:
                 pairs.learn(step, target, Fields(Response(reply.message.status)))
-        if self._by_baseline and all(replies):
-            pairs.learn_between(step, self._flows.scopes, list(filter(None, replies)), self._expected)
-        expected = replies[BASELINE] if self._by_baseline else step.reply
-        if expected and (step.is_write or any(each.guessed_at for _, each in step.issues)):
-            self._guesses.check(step, issuing.issued(step, expected))
+        expected, handouts = step.reply, step.handouts
+        if self._by_baseline:
+            expected = replies[BASELINE]
+            handouts = list(issuing.issued(step, expected)) if expected else []
+            if all(replies):
+                pairs.learn_between(step, self._flows.scopes, list(filter(None, replies)), handouts, self._expected)
+        if step.is_write or any(each.guessed_at for _, each in step.issues):
+            self._guesses.check(step, handouts)
         twins = [(each, target, twin) for _, each in step.issues for target, twin in each.twins.items()]
         self._has_twins |= self._by_baseline or any(twin.text != each.key[1] for each, _, twin in twins)
         twins += [(use.issued, target, twin) for use in step.uses for target, twin in use.issued.twins.items()]
@@ -179,3 +178,10 @@ class Tracker:
                     step, target, expected, reply, self._flows.scopes, self._expected, self._is_stored
                 )
         return places
+
+
+def _read(step: Step, answers: Answers) -> tuple[list[Answer], list[Fields[Response] | None], list[str]]:
+    """For each target: its answer, its reply's fields, and how that departs from production's."""
+    each = [answers.candidate, *([answers.baseline] if answers.baseline else [])]
+    replies = [Fields(answer.reply) if answer.reply else None for answer in each]
+    return each, replies, [departure.of(step, reply) if reply else "" for reply in replies]
