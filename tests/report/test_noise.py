@@ -133,7 +133,8 @@ def test_live_and_in_replay_the_candidate_is_asked_again_within_bounds_and_produ
         def answer(seen):
             if seen.target == "/tags":
                 return reply({"tags": rng.sample(range(9), 9) if new else [*range(9)]})
-            return reply({"visits": next(visits), "clock": time.strftime("%H:%M:%S"), "price": 5})
+            clock = time.strftime("%H:%M:%S", time.gmtime(time.time() + new))  # it differs whatever the copy's delay
+            return reply({"visits": next(visits), "clock": clock, "price": 5})
 
         return upstream(answer)
 
