@@ -33,6 +33,7 @@ class Reason(StrEnum):
     STREAM = "stream"
     REFUSED = "refused"
     NOT_SELECTED = "not_selected"
+    DUPLICATE = "duplicate"
     BUDGET = "budget"
     DELETED = "deleted"
 
@@ -67,6 +68,7 @@ CHOSEN: frozenset[str] = frozenset(
         Reason.STREAM,
         Reason.REFUSED,
         Reason.NOT_SELECTED,
+        Reason.DUPLICATE,
         Reason.BUDGET,
         Reason.DELETED,
     }

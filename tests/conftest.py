@@ -9,10 +9,11 @@ from tests.support.upstream import Upstream
 
 @pytest.fixture(autouse=True)
 def own_environment(tmp_path_factory, monkeypatch):
-    """No test reads the user's settings or key."""
+    """No test reads the user's settings, key or cache."""
     for name in [name for name in os.environ if name.startswith("MIRROR_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    for name in ("state", "cache"):
+        monkeypatch.setenv(f"XDG_{name.upper()}_HOME", str(tmp_path_factory.mktemp(name)))
 
 
 @pytest.fixture

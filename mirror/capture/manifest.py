@@ -1,17 +1,48 @@
 """A run's manifest: what has no record, and how the run ended."""
 
-import contextlib
-import os
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from mirror.capture.record import FORMAT, format_time
+from mirror.config.files import replace_file
 
 SUFFIX = ".manifest.json"
 _MAX_MINUTES = 1440  # older counts are added to the oldest minute that is kept
 _MAX_NAMES = 100  # of deleted segments
+
+
+class Share(Struct):
+    covered: int = 0
+    total: int = 0
+
+
+class Lines(Struct):
+    file: str
+    lines: list[tuple[int, int]]  # ranges in the new file, both ends included
+
+
+class ChangedLines(Struct):
+    total: int  # that the index or a map can speak for
+    covered: int
+    unreached: list[Lines]  # by any request that could be sent
+    unsent: list[Lines]  # reached, but by no request that was compared
+    untraced: list[str]  # files with changes that neither can speak for
+    stale: list[str]  # files that have changed since the index was made
+    guessed: int  # requests that the index lacks
+
+
+class Coverage(Struct, omit_defaults=True):
+    """How a replay chose, and how far it came."""
+
+    order: str
+    seed: int
+    requests: Share
+    routes: Share
+    lines: ChangedLines | None = None
+    quiet: int = 0  # random draws since the last new finding
+    notes: list[str] = []
 
 
 class Manifest(Struct, kw_only=True):
@@ -24,9 +55,11 @@ class Manifest(Struct, kw_only=True):
     stopped: str | None = None
     unread: bool = False  # the budget ended before a replay had read its capture
     not_reset: bool = False  # a replay sent writes to a target that has no reset command
+    coverage: Coverage | None = None
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     deleted_segments: int = 0
     last_deleted: list[str] = []
+    sent: list[str] = []  # a replay's record ids, in the order of sending
 
     def count(self, now: float, outcome: str, reason: str, count: int = 1) -> None:
         self._add(format_time(now)[:16] + "Z", outcome, reason, count)
@@ -47,15 +80,7 @@ class Manifest(Struct, kw_only=True):
 def write_manifest(folder: Path, run: str, content: bytes) -> None:
     """Replace the run's manifest at one stroke. Raises OSError."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = folder / f".{run}.draft"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(content + b"\n")
-        draft.replace(folder / f"{run}{SUFFIX}")
-    except OSError:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-        raise
+    replace_file(folder / f"{run}{SUFFIX}", content + b"\n")
 
 
 encode_manifest = msgspec.json.encode

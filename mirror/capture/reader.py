@@ -18,7 +18,10 @@ from mirror.errors import UsageError
 
 MAX_LINE = 128 * 1024 * 1024  # bytes; the worker holds back no more than half of this
 _MAX_WARNINGS = 10
+_MAX_BAD_LINES = 1000
 _SEGMENTS = (".jsonl", ".jsonl.gz")
+_GZIP = b"\x1f\x8b"
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
 
@@ -31,6 +34,7 @@ class Capture:
 
     def __init__(self, paths: Iterable[Path], warn: Callable[[str], None]) -> None:
         self.unreadable = 0  # lines
+        self.bad_lines: dict[Path, list[int]] = {}  # the numbers of each segment's first ones
         self._warn = warn
         self._warnings = 0
         self._named: set[Path] = set()
@@ -43,7 +47,7 @@ class Capture:
             for file in _files(path) if path.is_dir() else [path]:
                 found.setdefault(Path(os.path.realpath(file)), file)
         self._manifests = sorted(file for file in found.values() if file.name.endswith(manifest.SUFFIX))
-        self._segments = sorted(set(found.values()).difference(self._manifests))
+        self.segments = sorted(set(found.values()).difference(self._manifests))
 
     def manifests(self) -> Iterator[Manifest]:
         for path in self._manifests:
@@ -57,15 +61,26 @@ class Capture:
 
     def records(self) -> Iterator[tuple[Record, bytes]]:
         """Each record with its line. A bad line is skipped, counted and located."""
-        good = 0
-        for path in self._segments:
-            good_before, bad_before = good, self.unreadable
-            for number, line in enumerate(self._lines(path), 1):
-                if line.strip() and (parsed := self._parse(path, number, line)):
-                    good += 1
-                    yield parsed, line
-            if path in self._named and good == good_before and self.unreadable > bad_before:
-                raise UsageError(f"{path} holds no record; name a capture that `mirror serve` wrote")
+        return (entry[:2] for path in self.segments for entry in self.entries(path))
+
+    def entries(self, path: Path) -> Iterator[tuple[Record, bytes, int, int]]:
+        """Also each line's number and, in a plain segment, where it ends."""
+        is_empty, bad_before = True, self.unreadable
+        for number, (line, end) in enumerate(self._lines(path), 1):
+            if line.strip() and (parsed := self._parse(path, number, line)):
+                is_empty = False
+                yield parsed, line, number, end
+        if path in self._named and is_empty and self.unreadable > bad_before:
+            raise UsageError(f"{path} holds no record; name a capture that `mirror serve` wrote")
+
+    def lines(self, path: Path) -> Iterator[bytes]:
+        return (line for line, _ in self._lines(path))
+
+    def note_bad_line(self, path: Path, number: int) -> None:
+        self.unreadable += 1
+        if len(numbers := self.bad_lines.setdefault(path, [])) < _MAX_BAD_LINES:
+            numbers.append(number)
+        self._complain(f"{path}, line {number}, is not a record; skipped")
 
     def _parse(self, path: Path, number: int, line: bytes) -> Record | None:
         try:
@@ -77,21 +92,22 @@ class Capture:
             pass
         _check_version(path, line)
         if line.endswith(b"\n") or not line.startswith(b'{"v":'[: len(line)]):
-            self.unreadable += 1
-            self._complain(f"{path}, line {number}, is not a record; skipped")
+            self.note_bad_line(path, number)
         else:
             self._complain(f"{path}, line {number}, is torn or still being written; skipped")
         return None
 
-    def _lines(self, path: Path) -> Iterator[bytes]:
+    def _lines(self, path: Path) -> Iterator[tuple[bytes, int]]:
         try:
             with path.open("rb") as raw:
-                file = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-                if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                file = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == _GZIP else raw
+                if file.peek(2)[:2] in _WIDE:
                     with io.TextIOWrapper(file, "utf-16", "replace") as text:
-                        yield from (line.encode() for line in _bounded(text, "\n"))
+                        yield from ((line.encode(), 0) for line in _bounded(text, "\n"))
                 else:
-                    yield from (line.removeprefix(codecs.BOM_UTF8) for line in _bounded(file, b"\n"))
+                    can_tell = file is raw and raw.seekable()
+                    for line in _bounded(file, b"\n"):
+                        yield line.removeprefix(codecs.BOM_UTF8), raw.tell() if can_tell else 0
         except FileNotFoundError:
             self._complain(f"{path} was deleted before it could be read")
         except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -104,6 +120,17 @@ class Capture:
         self._warnings += 1
         if self._warnings <= _MAX_WARNINGS:
             self._warn(message + ("; more such warnings are left out" if self._warnings == _MAX_WARNINGS else ""))
+
+
+def is_plain(path: Path) -> bool:
+    """Whether a line of this segment can be read again from its place in the file."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(2) not in (_GZIP, *_WIDE)
+    except OSError:
+        return False
 
 
 def _files(folder: Path) -> Iterator[Path]:

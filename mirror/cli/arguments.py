@@ -16,7 +16,7 @@ class Flag:
 
     name: str
     setting: str
-    metavar: str
+    metavar: str  # empty for a switch
     help: str
     repeatable: bool = False
 
@@ -49,16 +49,38 @@ _SERVING = (
     Flag("dir", "capture.dir", "DIR", "where records are written (default: captures)"),
     *_TARGETS,
 )
+_WAIT = Flag("wait", "replay.wait", "DURATION", "first wait this long for the targets to come up")
+_HISTORY = Flag("history", "replay.history", "FILE", "requests that showed findings before; each replay updates it")
+_MAX_REQUESTS = Flag("max-requests", "replay.max_requests", "N", "send at most this many")
 _REPLAY = (
     *_TARGETS,
     Flag("budget", "replay.budget", "DURATION", "a hard limit on the whole run (default: 90s)"),
-    Flag("max-requests", "replay.max_requests", "N", "send at most this many"),
+    _MAX_REQUESTS,
+    Flag("diff", "replay.diff", "PATCH", "the change, as a unified diff; - is standard input"),
+    Flag("index", "replay.index", "FILE", "which code each request runs, from `mirror index`"),
+    _HISTORY,
+    Flag("order", "replay.order", "ORDER", "ranked, recorded or random (default: ranked)"),
+    Flag("pace", "replay.pace", "SPEED", "keep the recorded order and pace: 1 is as recorded, 10 is ten times as fast"),
+    Flag("exhaustive", "replay.exhaustive", "", "brute force: every record, and no budget unless one is set"),
+    Flag("seed", "replay.seed", "N", "for the random choices (default: 0)"),
+    Flag("concurrency", "replay.concurrency", "N", "requests in flight at once (default: 8; with --pace, 256)"),
+    Flag("rate", "candidate.rate", "N", "requests a second at most (default: no limit)"),
+    _WAIT,
     Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: write none)"),
+    Flag("run", "replay.run", "NAME", "the run's name in its records (default: a new one)"),
+)
+_INDEX = (
+    *_TARGETS[1:3],
+    Flag("budget", "replay.budget", "DURATION", "stop sending after this long; rare requests go first"),
+    _MAX_REQUESTS,
+    _WAIT,
 )
 FLAGS = {
     "serve": _SERVING,
     "check": _SERVING,
     "replay": _REPLAY,
+    "index": _INDEX,
+    "remember": (_HISTORY, _KEY_FILE),
     "report": (*_JUDGING, *_SUMMARY),
     "accept": _JUDGING,
     "redact": (_KEY_FILE,),
@@ -67,7 +89,9 @@ _COMMANDS = {
     "demo": "see the whole loop on a small shop service",
     "serve": "stand in front of production: relay, mirror, compare and capture",
     "report": "report on the comparisons in a capture",
-    "replay": "send a capture to a candidate, and report",
+    "replay": "send a capture's most informative requests to a candidate within a budget, and report",
+    "index": "learn which code each request of a capture runs, for `replay --diff`",
+    "remember": "add the request behind an incident to a history, for `replay --history`",
     "accept": "record that findings are intended, so that they stop failing the verdict",
     "redact": "redact a file or standard input: JSON, JSONL, CSV, XML, HTML or text",
     "check": "check the settings, without connecting or listening",
@@ -99,15 +123,16 @@ def build_parser() -> argparse.ArgumentParser:
     }
     for name, flags in FLAGS.items():
         for flag in flags:
-            action = "append" if flag.repeatable else "store"
-            commands[name].add_argument(
-                f"--{flag.name}", dest=flag.name, metavar=flag.metavar, help=flag.help, action=action
-            )
+            how: dict[str, Any] = {"action": "append" if flag.repeatable else "store", "metavar": flag.metavar}
+            how = how if flag.metavar else {"action": "store_const", "const": True}
+            commands[name].add_argument(f"--{flag.name}", dest=flag.name, help=flag.help, **how)
         commands[name].add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
-    for name in ("report", "replay"):
+    for name in ("report", "replay", "index"):
         commands[name].add_argument(
             "paths", nargs="+", type=Path, metavar="PATH", help="a capture's folder, or a segment"
         )
+    _add_replay_arguments(commands["replay"], commands["index"], commands["remember"])
+    for name in ("report", "replay"):
         commands[name].add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
         commands[name].add_argument("--values", action="store_true", help="show values and commands in Markdown too")
         commands[name].epilog = "Exits 0 on pass, 1 on fail, 3 on inconclusive and 2 on a bad call."
@@ -139,3 +164,27 @@ def build_parser() -> argparse.ArgumentParser:
         "--type", default="", metavar="MEDIA_TYPE", help="(default: told from the name and the content)"
     )
     return parser
+
+
+def _add_replay_arguments(
+    replay: argparse.ArgumentParser, index: argparse.ArgumentParser, remember: argparse.ArgumentParser
+) -> None:
+    replay.add_argument("--dry-run", action="store_true", help="list what would be sent, and why")
+    replay.add_argument(
+        "--repeat", type=Path, metavar="DIR", help="send what the run with this --dir sent, in its order"
+    )
+    index.add_argument("--out", required=True, type=Path, metavar="FILE", help="where the index is written")
+    index.add_argument(
+        "--lcov",
+        action="append",
+        type=Path,
+        metavar="PATH",
+        help="take the coverage from this LCOV file, or folder of them, and not from the middleware; repeatable",
+    )
+    remember.add_argument("request", metavar="REQUEST", help="'GET /orders/42?expand=items', or a record's id")
+    remember.add_argument(
+        "--from", dest="sources", action="append", type=Path, metavar="PATH", help="the capture that has the record"
+    )
+    remember.add_argument("--header", action="append", metavar="'NAME: VALUE'", help="repeatable")
+    remember.add_argument("--data", default="", metavar="BODY", help="the request's body")
+    remember.add_argument("--note", default="", metavar="TEXT", help="which incident it was")

@@ -46,7 +46,7 @@ def check_targets(settings: Settings) -> list[str]:
                     each.read()
                 except ValueError as error:
                     raise UsageError(f"{table}.{'fields' if each.place else 'headers'}: {error}") from None
-    if not (settings.candidate.url and settings.candidate.allow_writes):
+    if not ((settings.candidate.url or settings.baseline.url) and settings.candidate.allow_writes):
         return []
     _check_apart(settings)
     return [_WRITES]

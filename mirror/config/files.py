@@ -1,6 +1,9 @@
-"""Reads the small text files that people write or paste: config, keys and header values."""
+"""Reads the small text files that people write or paste, and replaces whole files."""
 
 import codecs
+import contextlib
+import os
+import secrets
 from pathlib import Path
 
 
@@ -28,3 +31,19 @@ def read_text(path: Path, mebibytes: int = 4) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{path}, line {line}, is not UTF-8; save the file as UTF-8") from None
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """At one stroke, and for its owner's eyes alone. Raises OSError."""
+    path = Path(os.path.realpath(path))
+    if path.exists() and not path.is_file():  # such as /dev/null, which must stay what it is
+        path.write_bytes(content)
+        return
+    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -7,6 +7,7 @@ from pathlib import Path
 from mirror.compare.rules import Rule as CompareRule
 from mirror.config import openapi, values
 from mirror.config.accepted import DEFAULT_FILE
+from mirror.config.replaying import ReplaySettings
 from mirror.config.serving import ProxySettings, UpstreamSettings
 from mirror.config.sessions import SessionSettings
 from mirror.config.supplied import Supplied, parse_fields, parse_headers
@@ -116,15 +117,6 @@ class SummarySettings:
     url: str | None = setting(values.endpoint)
     model: str = setting(values.text, "")
     timeout: float = setting(values.duration, "60s")
-
-
-@dataclass(frozen=True, slots=True)
-class ReplaySettings:
-    dir: Path | None = setting(values.path)
-    budget: float = setting(values.duration, "90s")
-    max_requests: int = setting(values.whole, 0)
-    concurrency: int = setting(values.positive, 8)
-    reset_timeout: float = setting(values.duration, "5m")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,1 +1,1 @@
-"""A small shop service in two versions, and a tour of the whole loop."""
+"""A small shop service in two versions, its checkout, and a tour of the whole loop."""

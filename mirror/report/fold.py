@@ -1,10 +1,10 @@
 """Folds records and manifests into a report. The same ones give the same report, in any order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mirror.capture.manifest import Manifest
-from mirror.capture.record import FORMAT, Record
+from mirror.capture.record import FORMAT, Difference, Record
 from mirror.capture.route import DeclaredRoutes
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
@@ -12,11 +12,11 @@ from mirror.reasons import Reason
 from mirror.report import noise, verdict
 from mirror.report.acceptances import Acceptances
 from mirror.report.cohorts import Cohort, Cohorts, Traits
-from mirror.report.evidence import Evidence
+from mirror.report.evidence import Evidence, Site
 from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces, whole_of
 from mirror.report.judgement import Cause, Judgement, Shown, identity, judge
-from mirror.report.marks import Marker
-from mirror.report.model import Replay, Report, Timing
+from mirror.report.marks import Mark, Marker
+from mirror.report.model import REWORDINGS, Replay, Report, Timing
 from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
 from mirror.report.routes import Merged, operation
 from mirror.report.totals import Totals
@@ -36,27 +36,28 @@ class Fold:
         self._omitted = Counter[str]()
         self._manifests: list[Manifest] = []
 
-    def add(self, record: Record) -> None:
-        request, comparison = record.request, record.comparison
-        for message in (request, record.response):
+    def add(self, record: Record) -> tuple[Mark, ...]:
+        """Gives its differences, as they stand before noise is learned."""
+        for message in (record.request, record.response):
             if message and message.body and message.body.omitted:
                 self._omitted[message.body.omitted] += 1
+        traits, marks = self._describe(record)
+        self._traffic.add(traits.route)
+        self._cohorts.add(traits, record, marks)
+        return traits.marks
+
+    def _describe(self, record: Record) -> tuple[Traits, dict[Mark, Difference]]:
+        request, comparison = record.request, record.comparison
         declared = self._declared.find(request.method, request.target)
         route = declared + operation(record.route) if declared else record.route
-        self._traffic.add(route)
         if comparison is None or comparison.outcome == "skipped":
             reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
-            self._cohorts.add(
-                Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), record, {}
-            )
-            return
+            return Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), {}
         marks = self._marker.marks(record, comparison)
         is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
         how = comparison.outcome, comparison.reason or "", comparison.departure, is_altered
         pairs = tuple(sorted(comparison.varied.items()))
-        self._cohorts.add(
-            Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), record, marks
-        )
+        return Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), marks
 
     def count(self, outcome: str, reason: str, count: int = 1) -> None:
         """Exchanges that have no record."""
@@ -75,12 +76,7 @@ class Fold:
 
     def report(self) -> Report:
         """In three passes: routes, then the evidence of noise on each, then what is left of each exchange."""
-        table = RouteTable(self._cohorts, self._traffic)
-        evidence = Evidence()
-        for cohort in self._cohorts:
-            evidence.add(table.route_of(cohort.traits).text, cohort.traits, cohort.count)
-        learned = noise.learn(evidence)
-        del evidence
+        table, learned = self._learn()
         draft = _Draft(self._settings, self._accepted, table)
         for cohort in self._cohorts:
             route = table.route_of(cohort.traits)
@@ -88,6 +84,20 @@ class Fold:
         for (outcome, reason), count in self._unrecorded.items():
             draft.totals.add(outcome, reason, count)
         return draft.finish(self._manifests, self._omitted, self._marker.unused())
+
+    def findings_of(self, records: Iterable[Record]) -> Iterator[tuple[Record, set[str]]]:
+        """For records that were added: the ids of the findings that each one is a part of, rewordings aside."""
+        table, learned = self._learn()
+        for record in records:
+            traits = self._describe(record)[0]
+            causes = judge(table.route_of(traits).text, traits, learned).causes
+            yield record, {identity(cause) for cause in causes if cause.kind not in REWORDINGS}
+
+    def _learn(self) -> tuple[RouteTable, dict[tuple[str, Site], noise.Learned]]:
+        table, evidence = RouteTable(self._cohorts, self._traffic), Evidence()
+        for cohort in self._cohorts:
+            evidence.add(table.route_of(cohort.traits).text, cohort.traits, cohort.count)
+        return table, noise.learn(evidence)
 
     def close(self) -> None:
         self._cohorts.close()
@@ -130,7 +140,6 @@ class _Draft:
         decided, why = verdict.decide(
             totals.counts, totals.open, totals.lost, totals.reasons["skipped"], self._settings.compare
         )
-        stops = sorted(each.stopped or "interrupted" for each in manifests if each.command == "replay")
         notes = list(totals.notes(manifests))
         findings = self._findings.ranked()
         if not self._settings.redact.readable_html and any(each.place.startswith("html:") for each in findings):
@@ -153,9 +162,16 @@ class _Draft:
             unused=unused + self._acceptances.unused() if totals.counts.compared else [],
             routes=routes[:MAX_LISTED],
             notes=notes,
-            replay=Replay(min(stops, key=lambda stop: stop == "exhausted")) if stops else None,
+            replay=_replay([each for each in manifests if each.command == "replay"]),
             timing=Timing(sorted(each.run for each in manifests), self._table.latency()),
         )
+
+
+def _replay(runs: list[Manifest]) -> Replay | None:
+    stops = sorted(each.stopped or "interrupted" for each in runs)
+    if not stops:
+        return None
+    return Replay(min(stops, key=lambda stop: stop == "exhausted"), runs[0].coverage if len(runs) == 1 else None)
 
 
 def _is_altered(record: Record) -> bool:

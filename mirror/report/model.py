@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from mirror.capture.manifest import Coverage
+
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 REWORDINGS = frozenset({"wording", "markup"})
@@ -97,8 +99,9 @@ class Timing(Struct):
     latency: list[Latency]
 
 
-class Replay(Struct):
+class Replay(Struct, omit_defaults=True):
     stopped: str
+    coverage: Coverage | None = None  # unless the report is of several replays
 
 
 class Summary(Struct):

@@ -11,12 +11,12 @@ from redact.routes import segments
 
 T = TypeVar("T")
 
-_WINDOW = 10.0  # seconds; further apart, it is data that changes
+WINDOW = 10.0  # seconds; further apart, it is data that changes
 _MAX_BYTES = 16 * 1024 * 1024
 _OVERHEAD = 2000  # bytes of objects around an answer
 _EVERY_PAIR = 200  # on a route; after these, one in ten
 _MAX_NAMES = 10_000  # of routes, credentials and paths that are remembered
-_PER_REQUEST = re.compile(
+PER_REQUEST = re.compile(
     r"(?i).*(?:request|trace|span|correlation)-?id|trace(?:parent|state)|x-b3-.*|b3|cf-ray|x-request-start"
 )
 _PREFIX = re.compile(r"api|rest|v\d.*")
@@ -50,14 +50,14 @@ class Repeats(Generic[T]):
 
     def swap(self, request: Request, time: float, size: int, answer: T) -> T | None:
         """Keeps this answer to a read, and gives the last one, unless a write in between explains a change."""
-        headers = tuple(pair for pair in request.headers if not _PER_REQUEST.fullmatch(pair[0]))
+        headers = tuple(pair for pair in request.headers if not PER_REQUEST.fullmatch(pair[0]))
         key = hash((request.method, request.target, headers, request.body))
         earlier = self._latest.pop(key, None)
         self._latest[key] = (time, size + _OVERHEAD, answer)
         self._bytes += size + _OVERHEAD - (earlier[1] if earlier else 0)
-        while self._latest and (self._bytes > _MAX_BYTES or next(iter(self._latest.values()))[0] < time - _WINDOW):
+        while self._latest and (self._bytes > _MAX_BYTES or next(iter(self._latest.values()))[0] < time - WINDOW):
             self._bytes -= self._latest.popitem(last=False)[1][1]
-        if earlier is None or abs(time - earlier[0]) > _WINDOW or self._writes.touched(request, earlier[0]):
+        if earlier is None or abs(time - earlier[0]) > WINDOW or self._writes.touched(request, earlier[0]):
             return None
         if len(self._pairs) > _MAX_NAMES:
             self._pairs.clear()

@@ -22,7 +22,7 @@ class Sender:
     def __init__(self, settings: Settings, concurrency: int) -> None:
         wanted = [target for target in (settings.candidate, settings.baseline) if target.url]
         self._targets = [Target(target, settings.proxy.marker_header, settings.proxy.copy_limit) for target in wanted]
-        self._concurrency = concurrency
+        self.limit = concurrency  # the caller may lower it
         self._slots = asyncio.Semaphore(concurrency)
         self._in_flight: set[asyncio.Task[Answers]] = set()
         self._paused: set[asyncio.Task[Answers]] = set()
@@ -51,7 +51,7 @@ class Sender:
                 await self.idle()
             finally:
                 self._hurry.clear()
-        while self._in_flight and (self._writing or len(self._in_flight) >= self._concurrency or not is_ready()):
+        while self._in_flight and (self._writing or len(self._in_flight) >= self.limit or not is_ready()):
             await self._next_end()
 
     def send(

@@ -23,6 +23,12 @@ _MAX_NEEDS = 32
 _MAX_UNCLAIMED = 100
 
 
+def is_logging_in(path: list[str], action: str) -> bool:
+    """Of a request with a password, which may as well register."""
+    where = "/".join([*path, action])
+    return bool(_LOGGING_IN.search(where)) and not _REGISTERING.search(where)
+
+
 class Flows:
     def __init__(self, settings: SessionSettings) -> None:
         self._settings = settings
@@ -62,8 +68,7 @@ class Flows:
 
     def _note_account(self, step: Step) -> None:
         key = (_LOGIN, step.login or "")
-        where = "/".join([*step.path, step.action])
-        if _LOGGING_IN.search(where) and not _REGISTERING.search(where):
+        if is_logging_in(step.path, step.action):
             step.account = registered.origin if (registered := self.issued.get(key)) else None
             step.needs += [step.account.id] if step.account else []
         elif 0 < step.status < 400:

@@ -1,6 +1,8 @@
 """One mechanism for the live tee and for replay: it gives each target its own requests, and takes in its replies."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from mirror.capture.answers import Answer, Answers, Doubt, When
 from mirror.config.settings import Settings
@@ -24,8 +26,10 @@ _WITHHELD = (Reason.WRITE, Reason.EXCLUDED, Reason.MARKED, Reason.STREAM, Reason
 class Tracker:
     """For each exchange in its order: `note`; then `unsent`, or `is_ready`, `obstacle`, `requests` and `take_in`."""
 
-    def __init__(self, settings: Settings, is_redacted: bool) -> None:
-        """`is_redacted` says that the exchanges come from records."""
+    def __init__(self, settings: Settings, is_redacted: bool, is_in_order: bool = True) -> None:
+        """`is_redacted` says that the exchanges come from records. Out of order, their times mean nothing."""
+        if not is_in_order:
+            settings = replace(settings, sessions=replace(settings.sessions, expiry=math.inf))
         self._flows = flows = Flows(settings.sessions)
         self._targets = [target for target in (settings.candidate, settings.baseline) if target.url]
         self._by_baseline = is_redacted and settings.baseline.url is not None  # what the candidate is held against
@@ -33,7 +37,7 @@ class Tracker:
         self._expected = own if self._by_baseline else flows.issued
         self._kin = Kin(self._expected, flows.scopes.nouns)
         self._is_stored = is_redacted and not self._by_baseline
-        has_races = bool(settings.candidate.allow_writes) and not self._by_baseline
+        has_races = bool(settings.candidate.allow_writes) and not self._by_baseline and is_in_order
         self.horizon = HORIZON if has_races else 0  # seconds, by which `note` is to run ahead of the rest
         self._drift = Drift(settings.sessions, flows, has_races)
         self._guesses = Guesses(settings.sessions, flows.scopes, self._expected)

@@ -4,10 +4,16 @@ import re
 from tests.support.sidecar import mirror
 
 
-def test_the_demo_finds_the_five_faults_live_and_in_replay_and_leaves_nothing(tmp_path):
+def test_the_demo_finds_five_faults_live_and_in_replay_and_a_rare_one_by_rank_and_leaves_nothing(tmp_path):
     result = mirror("demo", cwd=tmp_path, env={"TMPDIR": str(tmp_path), "MIRROR_BASELINE": "not for the demo"})
     assert (result.returncode, result.stderr) == (0, "")
     faults = ["status, 200 to 500", "timeout", "decision at $.paid", "format at $.placed_at", "wording at $.reason"]
-    assert re.findall(r"(?m)^(.*): \d+ exchanges?  \[", result.stdout) == faults * 2
+    assert re.findall(r"(?m)^(.*): \d+ exchanges?  \[", result.stdout) == [*faults, *faults, "value at $.total"]
+    assert re.findall(r"(?m)^\w+: .* 20 compared", result.stdout) == [
+        "PASS: no change in 20 compared",
+        "FAIL: 1 changed of 20 compared",
+    ]
     assert result.stdout.count("Treated as noise\n  $.request_id, $.served_at (fresh") == 2
-    assert (os.listdir(tmp_path), os.listdir(os.environ["XDG_STATE_HOME"])) == ([], [])
+    assert [os.listdir(each) for each in (tmp_path, os.environ["XDG_STATE_HOME"], os.environ["XDG_CACHE_HOME"])] == [
+        []
+    ] * 3

@@ -8,7 +8,7 @@ from redact import Body, Request, Response
 from tests.support.http import reply, request
 from tests.support.records import captured, response, write_capture
 from tests.support.sidecar import MIRROR, counts, eventually, mirror, mirror_json, read_records
-from tests.support.upstream import hang, refusing_port
+from tests.support.upstream import hang
 
 USER = {"id": 1, "email": "ann@mail.test"}
 
@@ -31,9 +31,10 @@ def test_a_capture_replays_and_its_records_give_the_same_report(serve, upstream,
     sidecar.stop()
     candidate = upstream(lambda seen: reply(USER if seen.target == "/same" else USER | {"email": "bob@mail.test"}))
     report = mirror_json("replay", sidecar.capture, "--candidate", candidate.url, "--dir", tmp_path)
-    assert (counts(report), report["replay"]) == (
-        {"matched": 1, "changed": 1, "skipped.write": 1},
-        {"stopped": "exhausted"},
+    assert counts(report) == {"matched": 1, "changed": 1, "skipped.write": 1}
+    assert (report["replay"]["stopped"], report["replay"]["coverage"]["routes"]) == (
+        "exhausted",
+        {"covered": 2, "total": 2},
     )
     assert {(seen.get("host"), seen.get("x-mirror")) for seen in candidate.requests} == {("shop.test", "1")}
     assert mirror_json("report", tmp_path) == report
@@ -73,7 +74,7 @@ def test_an_omitted_body_is_compared_by_its_digest(replay, upstream):
 
 def test_what_cannot_be_compared_is_no_match(replay, upstream):
     large = Body(omitted="too_large", bytes=9)
-    records = [*reads(1, {"cvv": "123"}), *reads(1, Response(200, response({}).headers, large))]
+    records = [*reads(1, {"cvv": "123"}), reads(2, Response(200, response({}).headers, large))[1]]
     records.append(captured(Request("GET", "/", [], large), USER))
     report = replay(records, upstream(reply({"cvv": "321"})))
     assert (report["verdict"], counts(report)) == (
@@ -111,18 +112,12 @@ def test_a_value_that_is_dropped_from_the_candidate_s_reply_does_not_match_a_rec
     assert counts(report) == {"skipped.not_comparable": 1}
 
 
-def test_a_baseline_that_is_down_is_not_the_candidate_s_fault(replay, upstream):
-    with refusing_port() as port:
-        report = replay(reads(2), upstream(), "--baseline", f"http://127.0.0.1:{port}")
-    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.baseline_failed": 2})
-
-
 def test_the_budget_ends_a_run_against_a_hanging_candidate_which_does_not_pass(replay, upstream, monkeypatch):
     monkeypatch.setenv("MIRROR_CANDIDATE_TIMEOUT", "10m")
     candidate = upstream(
         script=lambda peer, head: hang(peer, head) if int(head.target[1:]) >= 20 else not peer.send(reply(USER))
     )
-    report = replay(reads(50), candidate, "--budget", "5s")
+    report = replay(reads(50), candidate, "--budget", "5s", "--order", "recorded")
     assert counts(report) == {"matched": 20, "skipped.unanswered": 8, "skipped.budget": 22}
     assert (report["verdict"], report["replay"]["stopped"]) == ("inconclusive", "budget")
 

@@ -143,7 +143,10 @@ def test_live_and_in_replay_the_candidate_is_asked_again_within_bounds_and_produ
     sidecar.ask_all([request(f"GET /items/{number}") for number in range(100)] + [request("GET /tags")] * 6)
     live = sidecar.report()
     assert (len(primary.requests), 106 < len(candidate.requests) < 150) == (106, True)
-    for report in (live, mirror_json("replay", sidecar.capture, "--candidate", candidate.url)):
+    replay = ("replay", sidecar.capture, "--candidate", candidate.url)
+    ranked = mirror_json(*replay)
+    assert [(each["kind"], each["place"], each["count"]) for each in ranked["findings"]] == [("unstable", "$.tags", 1)]
+    for report in (live, mirror_json(*replay, "--exhaustive")):
         assert [(each["kind"], each["place"]) for each in report["findings"]] == [("unstable", "$.tags")]
         assert counts(report) == {"matched": 100, "changed": 6}
 

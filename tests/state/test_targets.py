@@ -130,12 +130,15 @@ def test_a_replay_warns_where_it_writes_to_the_primary_s_port(serve, upstream):
     assert "the address of the capture's primary" in result.stderr
 
 
-def test_a_read_waits_for_the_one_whose_cursor_it_uses(upstream, tmp_path):
+@pytest.mark.parametrize("order", ["recorded", "ranked", "random"])
+def test_a_read_waits_for_the_one_whose_cursor_it_uses(serve, upstream, order):
     old, new = ([secrets.token_hex(8) for _ in range(10)] for _ in range(2))
-    records = [captured(Request("GET", f"/a?cursor={old[n]}"), {"cursor": old[n + 1]}) for n in range(9)]
+    sidecar = serve(upstream(lambda seen: reply({"cursor": old[old.index(seen.target[10:]) + 1]})))
+    sidecar.ask_all([request(f"GET /a?cursor={old[n]}") for n in range(9)])
+    sidecar.stop()
     following = dict(zip([old[0], *new[1:]], new[1:], strict=False))
     candidate = upstream(lambda seen: reply({"cursor": following.get(seen.target[10:])}))
-    assert counts(mirror_json("replay", *write_capture(tmp_path, records), "--candidate", candidate.url)) == {
+    assert counts(mirror_json("replay", sidecar.capture, "--candidate", candidate.url, "--order", order)) == {
         "matched": 9
     }
 

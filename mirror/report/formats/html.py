@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jinja2
 
 from mirror.compare import alignment
-from mirror.report.formats import phrases
+from mirror.report.formats import coverage, phrases
 from mirror.report.model import REWORDINGS, Example, Finding, Latency, Report
 
 _MAX_PLOTTED = 25  # routes
@@ -68,5 +68,5 @@ _environment = jinja2.Environment(
     autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
 )
 _environment.filters |= {"text": phrases.printable, "cut": phrases.cut, "ms": phrases.milliseconds}
-_environment.globals |= {"phrases": phrases, "side_by_side": _side_by_side, "severity": _severity}
+_environment.globals |= {"phrases": phrases, "coverage": coverage, "side_by_side": _side_by_side, "severity": _severity}
 _TEMPLATE = _environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from mirror.report.formats import phrases
+from mirror.report.formats import coverage, phrases
 from mirror.report.formats.phrases import counted, cut, printable, some
 from mirror.report.model import REWORDINGS, Finding, Report
 
@@ -60,7 +60,7 @@ def _overview(report: Report) -> list[str]:
     ]
     lines += [f"Treated as noise: {some(places, 50)} ({why})" for why, places in phrases.noise(report)]
     lines += [f"Never matched: {rule}" for rule in report.unused]
-    lines += phrases.remarks(report)
+    lines += [*coverage.sentences(report.replay), *phrases.remarks(report)]
     if report.summary:
         lines += [phrases.summary_title(report.summary), *(f"| {line}" for line in report.summary.text.splitlines())]
     return lines

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mirror.report.formats import phrases
+from mirror.report.formats import coverage, phrases
 from mirror.report.formats.phrases import counted, cut, milliseconds, printable, some
 from mirror.report.model import Finding, Latency, Report
 
 # In bytes. GitHub refuses a comment of over 65,536 characters.
-_FINDINGS_SIZE = 30_000
+_COVERAGE_SIZE = 8_000
+_FINDINGS_SIZE = 26_000
 _REMARKS_SIZE = 10_000
 _SUMMARY_SIZE = 12_000
 _LATENCY_SIZE = 6_000
@@ -23,6 +24,7 @@ def render(report: Report, values: bool = False) -> str:
     table = [[name for name, _, _ in counts], ["--:"] * len(counts), [str(count) for _, count, _ in counts]]
     blocks = [f"## mirror: {report.verdict.upper()}", f"**{report.why}**", "\n".join(map(_row, table))]
     blocks.append("\n".join(f"- {name}: {_plain(cut(parts, 500))}" for name, _, parts in counts if parts))
+    blocks += _within(_COVERAGE_SIZE, coverage.sentences(report.replay, _code))
     findings = _within(_FINDINGS_SIZE, (_finding(each, values) for each in report.findings[:_MAX_FINDINGS]))
     blocks += ["### Findings", "\n".join(findings)] if findings else []
     if left := len(report.findings) - len(findings):

@@ -124,8 +124,6 @@ def remarks(report: Report) -> Iterator[str]:
     yield from report.notes
     if report.omitted:
         yield "Bodies not stored: " + ", ".join(f"{count} {reason}" for reason, count in report.omitted.items())
-    if report.replay:
-        yield f"The replay stopped: {report.replay.stopped}."
     if report.verdict == "pass":
         yield CAVEAT
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from mirror.report.formats import phrases
+from mirror.report.formats import coverage, phrases
 from mirror.report.formats.phrases import counted, cut, milliseconds, printable, some
 from mirror.report.model import Finding, Latency, Report
 
@@ -24,6 +24,8 @@ def _lines(report: Report) -> Iterator[str]:
     yield ""
     for name, count, parts in phrases.counts(report):
         yield f"  {name:<9}{count:>7}  {parts}".rstrip()
+    yield from [""] * bool(report.replay)
+    yield from (line for sentence in coverage.sentences(report.replay) for line in _wrapped(sentence))
     for finding in report.findings[:_MAX_FINDINGS]:
         yield ""
         yield from _finding(finding)

@@ -1,0 +1,101 @@
+"""`mirror index`."""
+
+import argparse
+import contextlib
+import math
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import uvloop
+
+from mirror.capture.reader import Capture
+from mirror.cli.output import warn
+from mirror.cli.settings import settings_for
+from mirror.config.checks import check_targets
+from mirror.config.replaying import ReplaySettings
+from mirror.config.settings import Settings
+from mirror.errors import UsageError
+from mirror.replay.alarm import Interruption
+from mirror.replay.catalog.catalog import Catalog
+from mirror.replay.code import index
+from mirror.replay.code.index import IndexBuilder, Source
+from mirror.replay.code.lcov import Lcov
+from mirror.replay.guidance import Guidance
+from mirror.replay.indexer import Indexer
+from mirror.replay.plan import Plan
+from mirror.replay.readiness import check_baseline, prepare
+from mirror.report.formats.phrases import counted
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = _for_indexing(settings_for(arguments, warn), arguments)
+    if settings.baseline.url is None and not arguments.lcov:
+        raise UsageError("baseline.url is not set; pass --baseline URL, or --lcov FILE")
+    if arguments.out.is_dir():
+        raise UsageError(f"--out: {arguments.out} is a folder; name a file")
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    capture, catalog = Capture(arguments.paths, warn), Catalog(settings)
+    with contextlib.closing(catalog.shelf):
+        catalog.load(capture, math.inf, True, warn)
+        if not catalog.by_id:
+            raise UsageError("the capture has no record; there is nothing to index")
+        plan = Plan(catalog, settings, Guidance())
+        builder, sources = _send(settings, plan, not arguments.lcov) if settings.baseline.url else (IndexBuilder(), {})
+    if arguments.lcov:
+        sources = _read_lcov(arguments.lcov, catalog, builder)
+    if not builder.requests:
+        raise UsageError("no request could be indexed; only reads are sent, unless --allow-writes says otherwise")
+    if not builder.files:
+        raise UsageError("no request ran any traced code; give the middleware the application's folder as `source`")
+    index.write(arguments.out, builder.build(sources))
+    print(
+        f"Indexed {counted(builder.requests, 'request')} of {len(plan.population.rows)}, "
+        f"which run code in {counted(len(builder.files), 'file')}. Wrote {arguments.out}."
+    )
+    return 0
+
+
+def _for_indexing(settings: Settings, arguments: argparse.Namespace) -> Settings:
+    """Of `[replay]`, the limits and the order are for replays alone."""
+    given, own = vars(arguments), settings.replay
+    replay = ReplaySettings(
+        budget=(given["budget"] and own.budget) or math.inf,
+        max_requests=own.max_requests if given["max-requests"] else 0,
+        cache=own.cache,
+        wait=own.wait,
+        ready_path=own.ready_path,
+        reset_timeout=own.reset_timeout,
+    )
+    return replace(settings, replay=replay, candidate=replace(settings.candidate, url=None))
+
+
+def _send(settings: Settings, plan: Plan, is_traced: bool) -> tuple[IndexBuilder, dict[str, Source]]:
+    for warning in check_targets(settings):
+        warn(warning)
+    prepare(settings)
+    uvloop.run(check_baseline(settings.baseline, settings.baseline.connect_timeout))
+    indexer = Indexer(settings, plan, is_traced, warn)
+    uvloop.run(indexer.run(time.monotonic() + settings.replay.seconds, Interruption()))
+    if indexer.unserved:
+        warn(
+            f"{indexer.unserved} of {indexer.sent} requests were turned away or got no reply, and so ran less code "
+            "than in production; give the baseline test credentials and the capture's data"
+        )
+    return indexer.builder, indexer.sources
+
+
+def _read_lcov(paths: list[Path], catalog: Catalog, builder: IndexBuilder) -> dict[str, Source]:
+    lcov, unknown = Lcov(), 0
+    for path in paths:
+        for file in sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]:
+            for name, lines in lcov.tests(file):
+                if row := catalog.by_id.get(name):
+                    builder.add(row, lines)
+                else:
+                    unknown += 1
+    if not builder.requests:
+        raise UsageError("--lcov: no test is named after a record of this capture; each needs a line `TN:RECORD_ID`")
+    if unknown:
+        warn(f"--lcov: {counted(unknown, 'test')} with no record of that name in the capture; skipped")
+    return lcov.sources()

@@ -1,0 +1,77 @@
+"""`mirror remember`."""
+
+import argparse
+import os
+import re
+import time
+from urllib.parse import quote
+
+from mirror.capture.answers import Answer
+from mirror.capture.reader import Capture
+from mirror.capture.record import Record
+from mirror.capture.sealing import Sealer
+from mirror.cli.output import warn
+from mirror.cli.settings import settings_for
+from mirror.config import accepted, values
+from mirror.config.keys import find_secret
+from mirror.config.settings import Settings
+from mirror.errors import UsageError
+from mirror.reasons import Failure
+from mirror.replay import history
+from mirror.replay.catalog.rows import Kind, row_of
+from mirror.report.formats.phrases import cut, printable
+from redact import Key, Redactor, Request
+from redact.routes import split_target
+
+_MAX_NOTE = 1000  # characters
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings, now = settings_for(arguments, warn), time.time()
+    if (path := settings.replay.history) is None:
+        raise UsageError("replay.history is not set; pass --history FILE")
+    if len(arguments.note) > _MAX_NOTE:
+        raise UsageError(f"--note may have {_MAX_NOTE} characters")
+    record = _captured(arguments) if arguments.sources else _written(arguments, settings)
+    row = row_of(record, settings)
+    entry = history.entry_of(row, record, now)
+    entry.incident = arguments.note.encode(errors="replace").decode()
+    history.update(path, [entry], accepted.read(settings.compare.accepted), now)
+    print(printable(f"Added {cut(f'{record.request.method} {record.request.target}', 200)} to {path}."))
+    if entry.record is None:
+        print("It needs other requests, or is too large to keep. Once it leaves the capture, similar ones are sent.")
+    elif row.kind != Kind.READ:
+        print("It is a write, so it is sent only where --allow-writes covers it.")
+    return 0
+
+
+def _captured(arguments: argparse.Namespace) -> Record:
+    for record, _ in Capture(arguments.sources, warn).records():
+        if record.id == arguments.request:
+            return record
+    raise UsageError("--from: no record has that id; copy one from a report's example or from a segment")
+
+
+def _written(arguments: argparse.Namespace, settings: Settings) -> Record:
+    """Its errors quote nothing, as it is not redacted yet."""
+    match = re.fullmatch(r"(?:([A-Za-z]+) +)?((?:/|https?://).*?)(?: HTTP/[\d.]+)?", arguments.request.strip())
+    if match is None:
+        raise UsageError("write the request like 'GET /orders/42?expand=items', or give a record's id and --from")
+    origin, path, rest = split_target(quote(os.fsencode(match[2]), bytes(range(0x21, 0x7F))))
+    headers = [("Host", origin.partition("://")[2].rpartition("@")[2])] if origin else []
+    for number, line in enumerate(arguments.header or (), 1):
+        name, colon, value = os.fsencode(line).decode("latin-1").partition(":")
+        try:
+            if not colon or re.search(r"[\0\r\n]", value):
+                raise ValueError
+            headers.append((values.header_name(name), value.strip()))
+        except ValueError:
+            raise UsageError(f"--header number {number} is not like 'Accept: text/csv'") from None
+    body = os.fsencode(arguments.data)
+    if body and all(name.lower() != "content-type" for name, _ in headers):
+        is_json = body.lstrip()[:1] in (b"{", b"[")
+        headers.append(("Content-Type", "application/json" if is_json else "application/x-www-form-urlencoded"))
+    method = (match[1] or ("POST" if body else "GET")).upper()
+    request = Request(method, (path or "/") + rest.partition("#")[0], headers, body)
+    sealer = Sealer(Redactor(Key(find_secret(settings.redact.key_file)), settings.redact.policy), "incident", settings)
+    return sealer.live(0, request, Answer(None, Failure.CLIENT_LEFT, time.time(), 0), None).record

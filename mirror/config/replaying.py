@@ -1,0 +1,80 @@
+"""The `[replay]` table."""
+
+import math
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from mirror.config import values
+from mirror.config.values import setting
+from redact.routes import Route
+
+
+@dataclass(frozen=True, slots=True)
+class FileMap:
+    files: tuple[str, ...]
+    routes: tuple[Route, ...]
+
+    @classmethod
+    def from_table(cls, table: dict[str, object]) -> "FileMap":
+        if table.keys() != {"files", "routes"}:
+            raise ValueError("it needs `files` and `routes`, and nothing else")
+        return cls(values.list_of(str)(table["files"]), values.list_of(Route.parse)(table["routes"]))
+
+    def covers(self, path: str) -> bool:
+        """`*` crosses folders, and a pattern with no folder is for any."""
+        patterns = (each.removeprefix("./").removeprefix("/") + "*" * each.endswith("/") for each in self.files)
+        return any(
+            fnmatchcase(path if "/" in each else path.rpartition("/")[2], each.replace("**/", "*")) for each in patterns
+        )
+
+
+def _name(value: object) -> str:
+    if not re.fullmatch(r"(?:\w[\w.-]{0,99})?", values.text(value), re.ASCII):
+        raise ValueError("it may have up to 100 letters, digits, dots, dashes and underscores")
+    return values.text(value)
+
+
+def _target(value: object) -> str:
+    if not re.fullmatch(r"/[!-~]*", values.text(value)):
+        raise ValueError("it must be a path, like '/healthz'")
+    return values.text(value)
+
+
+def _speed(value: object) -> float:
+    return values.number(str(value).removesuffix("x"))
+
+
+@dataclass(frozen=True, slots=True)
+class ReplaySettings:
+    dir: Path | None = setting(values.path)
+    run: str = setting(_name, "")
+    budget: float | None = setting(values.duration)
+    max_requests: int = setting(values.whole, 0)
+    order: str | None = setting(values.one_of("ranked", "recorded", "random"))
+    exhaustive: bool = setting(values.switch, False)
+    pace: float = setting(_speed, 0)
+    seed: int = setting(values.whole, 0)
+    stable_after: int = setting(values.whole, 299)
+    concurrency: int | None = setting(values.positive)
+    diff: Path | None = setting(values.path)
+    index: Path | None = setting(values.path)
+    history: Path | None = setting(values.path)
+    map: tuple[FileMap, ...] = setting(values.tables_of("replay.map", FileMap.from_table), [])
+    cache: Path | None = setting(values.path)
+    wait: float | None = setting(values.duration)
+    ready_path: str = setting(_target, "/")
+    reset_timeout: float = setting(values.duration, "5m")
+
+    @property
+    def seconds(self) -> float:
+        return self.budget or (math.inf if self.exhaustive else 90)
+
+    @property
+    def wanted_order(self) -> str:
+        return self.order or ("recorded" if self.exhaustive or self.pace else "ranked")
+
+    @property
+    def in_flight(self) -> int:
+        return self.concurrency or (256 if self.pace else 8)

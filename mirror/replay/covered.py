@@ -1,0 +1,82 @@
+"""How much of the requests, the routes and the changed lines a replay has compared."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from mirror.capture.manifest import ChangedLines, Lines, Share
+from mirror.config.replaying import FileMap
+from mirror.replay.catalog.rows import Row
+from mirror.replay.code.changes import Changes
+from mirror.replay.code.reach import union
+from mirror.replay.ranking.diff_leads import DiffLeads
+from mirror.replay.ranking.inputs import Lead
+from mirror.replay.ranking.population import Population
+
+MAX_FILES = 1000  # in each list
+
+
+class Covered:
+    def __init__(self, population: Population, changes: Changes | None, maps: Sequence[FileMap]) -> None:
+        self._population, self._changes = population, changes
+        self._reachable = union({profile.trace for profile in population.profiles})
+        self._leads = DiffLeads(population, maps, self._reachable)
+        self._all_routes = len({profile.route for profile in population.profiles})
+        self._mapped = {each.path: self._leads.mapped_routes(each.path) for each in changes.all} if changes else {}
+        self._routes: set[str] = set()
+        self._requests = self._blocks = 0
+
+    def leads(self) -> Iterator[Lead]:
+        return (lead for change in (self._changes.all if self._changes else ()) for lead in self._leads.of(change))
+
+    def note(self, row: Row) -> None:
+        if profile := self._population.profile_of(row):
+            self._requests += 1
+            self._routes.add(profile.route)
+            self._blocks |= profile.trace
+
+    @property
+    def requests(self) -> Share:
+        return Share(self._requests, len(self._population.rows))
+
+    @property
+    def routes(self) -> Share:
+        return Share(len(self._routes), self._all_routes)
+
+    @property
+    def lines(self) -> ChangedLines | None:
+        if self._changes is None:
+            return None
+        covered, unsent, unreached = (defaultdict[str, set[int]](set) for _ in range(3))
+        untraced = set()
+        for change in self._changes.all:
+            routes = self._mapped[change.path]
+            if not change.lines or (routes is None and not change.is_traced):
+                untraced.update([change.path] * (not change.is_aside and routes is None))
+            elif change.reach & self._blocks or not self._routes.isdisjoint(routes or ()):
+                covered[change.path].update(change.lines)
+            else:
+                (unsent if routes or change.reach & self._reachable else unreached)[change.path].update(change.lines)
+        # A removal is placed on the line after it, which may have changed too. The worse one counts.
+        for path, lines in unreached.items():
+            unsent[path] -= lines
+        for path, lines in covered.items():
+            lines -= unsent[path] | unreached[path]
+        sizes = [sum(map(len, each.values())) for each in (covered, unsent, unreached)]
+        return ChangedLines(
+            total=sum(sizes),
+            covered=sizes[0],
+            unreached=_listed(unreached),
+            unsent=_listed(unsent),
+            untraced=sorted(untraced)[:MAX_FILES],
+            stale=sorted(self._changes.stale)[:MAX_FILES],
+            guessed=self._population.guessed,
+        )
+
+
+def _listed(files: Mapping[str, set[int]]) -> list[Lines]:
+    result = []
+    for path, lines in sorted(files.items()):
+        firsts = sorted(line for line in lines if line - 1 not in lines)
+        lasts = sorted(line for line in lines if line + 1 not in lines)
+        result += [Lines(path, list(zip(firsts, lasts, strict=True)))] * bool(lines)
+    return result[:MAX_FILES]
