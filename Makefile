@@ -1,7 +1,8 @@
 PYTHON ?= python3
+WORK ?= build/ranking
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench bench-redaction bench-report
+.PHONY: demo test test-slow lint format bench bench-ranking bench-redaction bench-replay bench-report
 
 demo: .venv/installed
 	$(BIN)/mirror demo
@@ -27,6 +28,12 @@ bench: .venv/installed-dev
 
 bench-report: .venv/installed-dev
 	$(BIN)/python -m bench.report
+
+bench-replay: .venv/installed-dev
+	$(BIN)/python -m bench.replay
+
+bench-ranking: .venv/installed-dev
+	$(BIN)/python -m bench.ranking applications $(WORK)
 
 bench-redaction: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[dev,bench]'

@@ -1,0 +1,69 @@
+"""Compares ranking strategies: on two real applications, or on your own past runs."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+from bench.ranking import tables
+from bench.ranking.study import DIFF, Study
+from bench.ranking.truth import APPLICATIONS, prepare
+from bench.ranking.truth.applications import Home
+from mirror.config.load import load
+from mirror.errors import UsageError
+
+
+def _applications(arguments: argparse.Namespace) -> None:
+    for name in arguments.only or APPLICATIONS:
+        prepare(name, arguments.work, arguments.detected)
+        home = Home(name, arguments.work)
+        study = Study(home.capture, home.index, load(None, {}))
+        study.add_truth(home.folder)
+        outcomes = Counter(json.loads(path.read_text())["outcome"] for path in home.changes.glob("*.json"))
+        cost = json.loads(home.indexing.read_text())
+        print(f"## {home.application.requirements[0]} ({home.application.role})\n\nChanges drawn: {dict(outcomes)}.")
+        print(
+            f"Indexing took {cost['index']:.0f} s, {cost['index'] / cost['replay']:.1f} times a serial replay "
+            f"of as many requests, and the index has {cost['bytes'] / 1000:.0f} KB."
+        )
+        _print(study)
+
+
+def _runs(arguments: argparse.Namespace) -> None:
+    study = Study(arguments.capture, arguments.index, load(arguments.config, {}))
+    for folder in arguments.runs:
+        study.add_run(folder)
+    if not study.cases:
+        raise UsageError("none of these runs has a finding on a request of that capture")
+    _print(study)
+
+
+def _print(study: Study) -> None:
+    for line in tables.lines(study):
+        print(line, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.ranking", description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    own = commands.add_parser("applications", help="install Kinto and Datasette, draw changes, and compare")
+    own.add_argument("work", type=Path, help="a folder; what is there is kept, and several processes share the work")
+    own.add_argument("--detected", type=int, default=200, help="changes with findings, for each (default: 200)")
+    own.add_argument("--only", choices=APPLICATIONS, action="append")
+    own.set_defaults(run=_applications)
+    own = commands.add_parser("runs", help="compare on runs of `mirror replay --exhaustive --dir RUN`")
+    own.add_argument("capture", type=Path)
+    own.add_argument("runs", metavar="RUN", type=Path, nargs="+", help=f"oldest first; RUN/{DIFF} is its diff")
+    own.add_argument("--index", type=Path)
+    own.add_argument("--config", type=Path)
+    own.set_defaults(run=_runs)
+    arguments = parser.parse_args()
+    try:
+        arguments.run(arguments)
+    except UsageError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+"""Ground truth for ranking: which of a capture's requests show each of many faulty changes to a real application."""
+
+from bench.ranking.truth.applications import APPLICATIONS
+from bench.ranking.truth.preparing import prepare
+
+__all__ = ["APPLICATIONS", "prepare"]

@@ -1,0 +1,62 @@
+"""The applications, and where their files go."""
+
+import os
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.ranking.truth.traffic import datasette, kinto
+from bench.ranking.truth.traffic.drawing import Visit
+
+
+@dataclass(frozen=True)
+class Application:
+    name: str  # also its package
+    role: str
+    requirements: tuple[str, ...]
+    visit: Callable[[random.Random], Visit]
+
+
+APPLICATIONS = {
+    "kinto": Application(
+        "kinto",
+        "tuning",
+        ("kinto==26.5.0", "pyramid==2.1", "colander==2.0", "webob==1.8.11", "waitress==3.0.2", "coverage==7.18.0"),
+        kinto.visit,
+    ),
+    "datasette": Application(
+        "datasette",
+        "held out",
+        ("datasette==0.65.1", "jinja2==3.1.6", "httpx==0.29.0", "uvicorn==0.58.0", "coverage==7.18.0"),
+        datasette.visit,
+    ),
+}
+
+
+class Home:
+    """One application's part of the work folder."""
+
+    def __init__(self, app: str, work: Path) -> None:
+        self.application = APPLICATIONS[app]
+        self.name = app
+        self.folder = work.resolve() / app
+        self.python = self.folder / "venv/bin/python"
+        self.source = self.folder / "source"  # a git repository with the unchanged package
+        self.data = self.folder / "data"
+        self.capture = self.folder / "capture"
+        self.changes = self.folder / "changes"
+        self.requests = self.folder / "requests.json"  # the distinct ones, in the random order of every brute force
+        self.replies = self.folder / "replies.pickle"
+        self.costs = self.folder / "costs.json"
+        self.same = self.folder / "same.json"
+        self.reached = self.folder / "reached.json"
+        self.index = self.folder / "index.json.gz"
+        self.indexing = self.folder / "indexing.json"  # what it cost
+        self.carriers = self.folder / "carriers.json"
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    draft.replace(path)

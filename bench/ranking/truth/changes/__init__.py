@@ -1,0 +1,1 @@
+"""Seeded pull requests: one fault among edits that preserve behaviour."""
