@@ -2,8 +2,6 @@ import gzip
 import signal
 import subprocess
 
-import pytest
-
 from redact import Body, Request, Response
 from tests.support.http import reply, request
 from tests.support.records import captured, response, write_capture
@@ -11,14 +9,6 @@ from tests.support.sidecar import MIRROR, counts, eventually, mirror, mirror_jso
 from tests.support.upstream import hang
 
 USER = {"id": 1, "email": "ann@mail.test"}
-
-
-@pytest.fixture
-def replay(tmp_path):
-    def run(records, candidate, *flags):
-        return mirror_json("replay", *write_capture(tmp_path, records), "--candidate", candidate.url, *flags)
-
-    return run
 
 
 def reads(count, body=USER):

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.support.records import write_capture
+from tests.support.sidecar import mirror_json
+
+
+@pytest.fixture
+def replay(tmp_path):
+    def run(records, candidate, *flags, **options):
+        capture = write_capture(tmp_path, records)
+        return mirror_json("replay", *capture, "--candidate", candidate.url, *flags, **options)
+
+    return run

@@ -1,0 +1,96 @@
+"""Which requests a change reaches, by an index from the real middleware."""
+
+import math
+
+import pytest
+
+from mirror.capture.reader import Capture
+from mirror.replay.catalog.catalog import Catalog
+from mirror.replay.code import index, patch
+from mirror.replay.code.changes import Changes
+from tests.support.project import SHOP, TARGETS, Project
+from tests.support.records import settings
+
+PRICES = {"/price/1", "/price/2", "/price/20"}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"))
+    assert project.make_index().returncode == 0
+    return project
+
+
+def reached(project, diff):
+    """The targets, and the stale files."""
+    own, catalog = index.read(project.index), Catalog(settings())
+    catalog.load(Capture([project.capture], print), math.inf, False, print)
+    catalog.shelf.close()
+    changes = Changes(patch.parse(diff), own)
+    traces = [int(own.traces[own.trace_of(row)[0]], 16) for row in catalog.rows()]
+    pairs = zip(TARGETS, traces, strict=True)
+    return {target for target, trace in pairs if any(each.reach & trace for each in changes.all)}, changes.stale
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("total -= 50", "total -= 60", {"/price/20"}),
+        ("count > 10", "count >= 10", PRICES),
+        ("        total -= 50\n", "        total -= 50\n        total -= 1\n", {"/price/20"}),
+        ("        total -= 50\n", "        total -= 50\n    total -= 1\n", PRICES),
+        ("    if count > 10:\n        total -= 50\n", "", PRICES),
+        ("            1,\n", "            2,\n", {"/shipping/near"}),
+        ("            1,\n", "            1,\n            2,\n", {"/shipping/near"}),
+        (
+            "    else:\n",
+            '    elif country == "moon":\n        return 9\n    else:\n',
+            {"/shipping/far", "/shipping/near"},
+        ),
+        ("FEE = 3", "FEE = 4", {"/shipping/far"}),
+        ('"hello"', '"hi"', {"/hello/you"}),
+        ("def price(count)", "def price(count, tax=0)", PRICES),
+        ("def price", "@cache\ndef price", PRICES),
+        ("raise ValueError(count)", "raise KeyError(count)", set()),
+    ],
+)
+def test_a_change_is_matched_by_statement(project, old, new, expected):
+    assert reached(project, project.edit(old, new)) == (expected, set())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("In cents.", "In euro cents."),
+        ("    total = count * 100\n", "    # Each costs one euro.\n\n    total = (count*100)  # net\n"),
+        ('"far"', "'far'"),
+        ("max(\n            1,\n            len(country),\n        )", "max(1, len(country))"),
+        ("\n", "\r\n"),
+    ],
+)
+def test_reformatting_is_no_change(project, old, new):
+    files = patch.parse(project.edit(old, new))
+    assert (len(files), Changes(files, index.read(project.index)).all) == (1, [])
+
+
+def test_a_new_function_is_reached_where_it_is_called(project):
+    files = {
+        "shop.py": SHOP.replace("FEE * 2", "double(FEE)"),
+        "maths.py": "def double(value):\n    return 2 * value\n",
+    }
+    changes = Changes(patch.parse(project.diff(files)), index.read(project.index)).all
+    assert [each.path for each in changes] == ["shop.py", "maths.py"]
+    assert changes[0].reach == changes[1].reach != 0
+
+
+def test_the_application_may_lie_in_a_folder_of_the_repository(project):
+    diff = project.edit("total -= 50", "total -= 60").replace(b"/shop.py", b"/services/web/shop.py")
+    assert reached(project, diff)[0] == {"/price/20"}
+
+
+def test_an_index_of_an_earlier_commit_still_finds_the_statement(project):
+    project.commit({"shop.py": SHOP.replace("def price", "def other():\n" + "    print()\n" * 9 + "\n\ndef price")})
+    try:
+        assert reached(project, project.edit("total -= 50", "total -= 60")) == ({"/price/20"}, {"shop.py"})
+    finally:
+        project.git("reset", "--hard", "HEAD~")

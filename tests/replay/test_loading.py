@@ -1,0 +1,59 @@
+import contextlib
+import gzip
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support.http import reply
+from tests.support.records import write_capture
+from tests.support.replays import OK, orders
+from tests.support.sidecar import MIRROR, counts, mirror, mirror_json
+
+SLOW_ROWS = "import mirror.replay.catalog.rows as m, time\nf = m.row_of\nm.row_of = lambda *a: time.sleep(%s) or f(*a)"
+
+
+@pytest.mark.parametrize(("name", "pack"), [("a.jsonl", bytes), ("a.jsonl.gz", lambda data: gzip.compress(data, 0))])
+def test_a_cached_segment_gives_the_same_run_and_its_bad_line_is_still_located(upstream, tmp_path, name, pack):
+    lines = [each.line for each in orders(120)]
+    (segment := tmp_path / name).write_bytes(pack(b"".join([*lines[:2], b"junk\n", *lines[2:]])))
+    environment = {"MIRROR_REPLAY_CACHE": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    cold = mirror("replay", segment, "--dry-run", env=environment)
+    assert f"{name}, line 3" in cold.stderr
+    (tmp_path / "sitecustomize.py").write_text(SLOW_ROWS % 600)
+    cached = mirror("replay", segment, "--dry-run", env=environment)
+    assert (cached.stdout, cached.stderr) == (cold.stdout, cold.stderr)
+    report = mirror_json("replay", segment, "--candidate", upstream(reply(OK)).url, env=environment)
+    assert counts(report) == {"matched": 120, "skipped.unreadable": 1}
+
+
+def test_a_damaged_cache_and_other_settings_are_read_afresh(tmp_path):
+    capture, environment = write_capture(tmp_path, orders(120)), {"MIRROR_REPLAY_CACHE": str(tmp_path / "cache")}
+    first = mirror("replay", *capture, "--dry-run", env=environment).stdout
+    [file] = (tmp_path / "cache").iterdir()
+    file.write_bytes(file.read_bytes()[:-9])
+    assert mirror("replay", *capture, "--dry-run", env=environment).stdout == first
+    environment["MIRROR_CANDIDATE_EXCLUDE"] = "/orders/*"
+    assert "GET /orders" not in mirror("replay", *capture, "--dry-run", env=environment).stdout
+
+
+def test_loading_leaves_time_to_send_and_the_report_says_that_records_are_unread(replay, upstream, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SLOW_ROWS % 0.1)
+    report = replay(orders(200), upstream(reply(OK)), "--budget", "9s", env={"PYTHONPATH": str(tmp_path)})
+    assert report["replay"]["stopped"] == "budget"
+    assert any("read" in note for note in report["notes"])
+    assert 0 < report["counts"]["matched"] <= 30
+
+
+def test_a_terminal_shows_the_budget_left_and_the_findings_so_far(upstream, tmp_path):
+    flags = ("--candidate", upstream(reply({"ok": False})).url, "--rate", "10", "--max-requests", "30")
+    ours, theirs = pty.openpty()
+    command, shown = [*MIRROR, "replay", *write_capture(tmp_path, orders(50)), *flags], b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+        os.close(theirs)
+        with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:
+            while data := terminal.read(4096):
+                shown += data
+    assert b"s left, " in shown
+    assert b"of 50 requests, 1 finding" in shown
