@@ -46,12 +46,15 @@ def answer(path):
     return GREETING
 '''
 TARGETS = ("/price/1", "/price/2", "/price/20", "/shipping/far", "/shipping/near", "/hello/you")
-_SERVER = """\
-import asyncio, socket, sys
+SERVER = """\
+import asyncio, os, socket, sys
 from mirror import middleware
 from shop import answer
 
-listener = socket.socket(fileno=int(sys.argv[2]))
+if len(sys.argv) == 2:
+    listener = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+else:
+    listener = socket.socket(fileno=int(sys.argv[2]))
 if sys.argv[1] == "wsgi":
     import waitress
 
@@ -114,7 +117,7 @@ class Project:
     @contextlib.contextmanager
     def serving(self, kind="aiohttp", is_traced=True):
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            command = [sys.executable, "-B", "-c", _SERVER, kind, str(listener.fileno())]
+            command = [sys.executable, "-B", "-c", SERVER, kind, str(listener.fileno())]
             options = {"cwd": self.folder, "env": os.environ | {"MIRROR_TRACE": "1" * is_traced}}
             with subprocess.Popen(command, pass_fds=[listener.fileno()], **options) as process:
                 try:
