@@ -23,7 +23,7 @@ def blocks(language, pages="*.md"):
 
 
 def test_the_library_s_example():
-    [example] = blocks("python")
+    [example] = blocks("python", "library.md")
     exec(example, names := {})
     assert names["email"] != "ann@mail.test"
 
