@@ -13,6 +13,12 @@ trap 'exit 2' ERR
   { echo "usage: RESTORE=COMMAND START=COMMAND $0 BASE CAPTURE [FLAGS]" >&2 && exit 2; }
 base=$1 capture=$2
 shift 2
+shared=() previous= # the flags that say what may be sent, which the index needs too
+for flag in "$@"; do
+  case $flag in --allow-writes* | --config*) shared+=("$flag") ;; esac
+  case $previous in --allow-writes | --config) shared+=("$flag") ;; esac
+  previous=$flag
+done
 kept=${KEPT:-.mirror} # keep this folder between runs
 declare -A port=([baseline]=${BASELINE_PORT:-8001} [candidate]=${CANDIDATE_PORT:-8002})
 work=$(mktemp -d)
@@ -46,8 +52,8 @@ git diff --no-ext-diff "$base" HEAD >"$work/change.diff"
 # An index of an earlier commit still helps, so one a day is enough.
 if [ -z "$(find "$kept" -maxdepth 1 -name index.gz -mmin -1440)" ]; then
   start baseline 1
-  mirror index "$capture" --baseline "http://127.0.0.1:${port[baseline]}" --budget 10m --out "$kept/index.gz" >&2 ||
-    echo "Going on without a new index." >&2
+  mirror index "$capture" --baseline "http://127.0.0.1:${port[baseline]}" --budget 10m --out "$kept/index.gz" \
+    "${shared[@]}" >&2 || echo "Going on without a new index." >&2
   stop
 fi
 [ ! -f "$kept/index.gz" ] || set -- --index "$kept/index.gz" "$@"

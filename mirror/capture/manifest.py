@@ -28,6 +28,7 @@ class ChangedLines(Struct):
     covered: int
     unreached: list[Lines]  # by any request that could be sent
     unsent: list[Lines]  # reached, but by no request that was compared
+    unsure: list[Lines]  # under a new condition, which a compared request reached
     untraced: list[str]  # files with changes that neither can speak for
     stale: list[str]  # files that have changed since the index was made
     guessed: int  # requests that the index lacks

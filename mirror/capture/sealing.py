@@ -106,7 +106,7 @@ class Sealer:
             comparison = beside_broken("baseline" if asked.baseline else "recorded", record.error, asked)
         elif asked.baseline is None:
             comparison = self._comparer.recorded(record, request, asked)
-        elif asked.baseline.reply is None:
+        elif asked.baseline.reply is None or _is_baseline_at_fault(record, asked):
             comparison = Comparison("baseline", "skipped", {}, [], Reason.BASELINE_FAILED)
         else:
             comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
@@ -116,6 +116,12 @@ class Sealer:
             ),
             _SEAL,
         )
+
+
+def _is_baseline_at_fault(record: Record, asked: Answers) -> bool:
+    """It has a server error, where the candidate has production's status."""
+    old, new = asked.baseline and asked.baseline.reply, asked.candidate.reply
+    return bool(record.response and old and new and record.response.status == new.status < 500 <= old.status)
 
 
 def _with_state(comparison: Comparison, asked: Answers | Reason | None, reply: RedactedResponse | None) -> Comparison:

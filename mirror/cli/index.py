@@ -77,11 +77,14 @@ def _send(settings: Settings, plan: Plan, is_traced: bool) -> tuple[IndexBuilder
     uvloop.run(check_baseline(settings.baseline, settings.baseline.connect_timeout))
     indexer = Indexer(settings, plan, is_traced, warn)
     uvloop.run(indexer.run(time.monotonic() + settings.replay.seconds, Interruption()))
+    message = (
+        f"{indexer.unserved} of {indexer.sent} requests were turned away or got no reply; "
+        "give the baseline test credentials and the capture's data"
+    )
+    if is_traced and indexer.unserved == indexer.sent > 0:
+        raise UsageError(message)
     if indexer.unserved:
-        warn(
-            f"{indexer.unserved} of {indexer.sent} requests were turned away or got no reply, and so ran less code "
-            "than in production; give the baseline test credentials and the capture's data"
-        )
+        warn(message)
     return indexer.builder, indexer.sources
 
 

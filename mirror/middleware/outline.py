@@ -41,7 +41,7 @@ def outline(file: str) -> dict[str, Any]:
         except (SyntaxError, ValueError, RecursionError):
             return result
         result["statements"] = []
-        _add(tree, -1, result["statements"])
+        _add(tree, result["statements"])
         strings = (node for node in ast.walk(tree) if isinstance(node, (ast.Constant, ast.JoinedStr)))
         spans = {(node.lineno, node.end_lineno or 0) for node in strings}
         lines = data.split(b"\n")
@@ -55,23 +55,30 @@ def _has_triple_quote(lines: list[bytes]) -> bool:
     return any(b'"""' in line or b"'''" in line for line in lines)
 
 
-def _add(parent: ast.AST, scope: int, statements: list[list[Any]]) -> None:
-    """Each is its first and last line, indent, kind, the def or class around it, and the names it defines and uses."""
-    pending = [(node, scope) for node in _children(parent)][::-1]
+def _add(parent: ast.AST, statements: list[list[Any]]) -> None:
+    """Each is its first and last line, indent, kind, the def or class around it, and the names that it has."""
+    variables: set[str] = set()
+    pending = [(node, -1, variables) for node in _children(parent)][::-1]
     while pending:
-        node, scope = pending.pop()
+        node, scope, variables = pending.pop()
         head = list(_head(node))
         placed = [each for each in (node, *head) if hasattr(each, "lineno")]
         body = list(_children(node))
         first = min(each.lineno for each in placed)
         last = max(first, _first_line(body[0]) - 1) if body else node.end_lineno
         kind = _kind(node)
-        uses = {_name(each) for each in head if isinstance(getattr(each, "ctx", None), ast.Load)}
         indent = getattr(node, "col_offset", None)
         indent = max(0, placed[0].col_offset - len("case ")) if indent is None else indent
-        statements.append([first, last, indent, kind, scope, sorted(_defined(node, head)), sorted(uses - {""})])
+        loaded = [each for each in head if isinstance(getattr(each, "ctx", None), ast.Load)]
+        called = [*(each.func for each in head if isinstance(each, ast.Call)), *getattr(node, "decorator_list", ())]
+        uses, calls = ({name for each in nodes for name in _names(each, variables)} for nodes in (loaded, called))
+        defines = _defined(node, head) - variables
+        if scope >= 0 and statements[scope][3] == "class":
+            defines = {"." + name.lstrip(".") for name in defines}
+        statements.append([first, last, indent, kind, scope, sorted(defines), sorted(uses), sorted(calls)])
         inner = len(statements) - 1 if kind in ("def", "class") else scope
-        pending += [(child, inner) for child in body][::-1]
+        variables = variables | _variables(node) if kind == "def" else variables
+        pending += [(child, inner, variables) for child in body][::-1]
 
 
 def _children(node: ast.AST) -> Iterator[Any]:
@@ -101,8 +108,21 @@ def _kind(node: ast.AST) -> str:
     return "def" if isinstance(node, _FUNCTIONS) else "class" if isinstance(node, ast.ClassDef) else "code"
 
 
-def _name(node: ast.AST) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+def _variables(function: ast.AST) -> set[str]:
+    nodes = list(ast.walk(function))
+    stored = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    shared = {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+    return (stored | {each.arg for each in nodes if isinstance(each, ast.arg)}) - shared
+
+
+def _names(node: ast.AST, variables: set[str]) -> list[str]:
+    """An attribute is `.name`. On what may be a module, it is `name` too."""
+    if not isinstance(node, ast.Attribute):
+        return [node.id] if isinstance(node, ast.Name) and node.id not in variables else []
+    root = node.value
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    return ["." + node.attr] + [node.attr] * bool(_names(root, variables))
 
 
 def _defined(node: ast.AST, head: list[Any]) -> set[str]:
@@ -111,4 +131,5 @@ def _defined(node: ast.AST, head: list[Any]) -> set[str]:
     if isinstance(node, (ast.Import, ast.ImportFrom)):
         return {(each.asname or each.name).partition(".")[0] for each in node.names}
     stored = (each for each in head if isinstance(getattr(each, "ctx", None), ast.Store))
-    return {_name(each.value if isinstance(each, ast.Subscript) else each) for each in stored} - {""}
+    targets = (each.value if isinstance(each, ast.Subscript) else each for each in stored)
+    return {name for each in targets for name in _names(each, set())[:1]}

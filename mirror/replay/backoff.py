@@ -22,7 +22,12 @@ class Backoff:
         self._cut = self._last_served = 0.0
         self._believed: dict[str, set[str]] = {}  # for a sign, the routes on which it is no sign of load
         self._in_vain: dict[str, int] = {}
-        self.resume = 0.0  # by `time.monotonic`
+        self._resume = self._asked_until = self._asked_by = 0.0
+
+    @property
+    def resume(self) -> float:
+        """By `time.monotonic`. A target that served a later request did not mean its `Retry-After` for all."""
+        return max(self._resume, self._asked_until * (self._last_served < self._asked_by))
 
     @property
     def limit(self) -> int:
@@ -54,8 +59,9 @@ class Backoff:
             return None
         self._halve(sent)
         asked = header(answer.reply.headers, "retry-after") if answer.reply else ""
-        pause = max(_PAUSES[tries], min(float(asked), _MAX_PAUSE) if asked.isascii() and asked.isdigit() else 0)
-        self.resume = max(self.resume, time.monotonic() + pause)
+        self._resume = max(self._resume, time.monotonic() + _PAUSES[tries])
+        if asked.isascii() and asked.isdigit() and (sign == "429" or not tries):
+            self._asked_until, self._asked_by = time.monotonic() + min(float(asked), _MAX_PAUSE), sent
         return sign
 
     def believes(self, sign: str, route: str) -> bool:

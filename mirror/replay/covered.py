@@ -1,5 +1,6 @@
 """How much of the requests, the routes and the changed lines a replay has compared."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,6 +12,7 @@ from mirror.replay.code.reach import union
 from mirror.replay.ranking.diff_leads import DiffLeads
 from mirror.replay.ranking.inputs import Lead
 from mirror.replay.ranking.population import Population
+from mirror.report.formats.phrases import some
 
 MAX_FILES = 1000  # in each list
 
@@ -27,6 +29,10 @@ class Covered:
 
     def leads(self) -> Iterator[Lead]:
         return (lead for change in (self._changes.all if self._changes else ()) for lead in self._leads.of(change))
+
+    def notes(self) -> Iterator[str]:
+        if paths := sorted(path for path, routes in self._mapped.items() if routes == []):
+            yield f"No replayable request is on the routes that replay.map gives for {some(paths, 3)}."
 
     def note(self, row: Row) -> None:
         if profile := self._population.profile_of(row):
@@ -46,27 +52,30 @@ class Covered:
     def lines(self) -> ChangedLines | None:
         if self._changes is None:
             return None
-        covered, unsent, unreached = (defaultdict[str, set[int]](set) for _ in range(3))
+        covered, unsure, unsent, unreached = (defaultdict[str, set[int]](set) for _ in range(4))
         untraced = set()
         for change in self._changes.all:
-            routes = self._mapped[change.path]
-            if not change.lines or (routes is None and not change.is_traced):
-                untraced.update([change.path] * (not change.is_aside and routes is None))
-            elif change.reach & self._blocks or not self._routes.isdisjoint(routes or ()):
-                covered[change.path].update(change.lines)
+            path, is_traced = change.path, self._leads.is_traced(change)
+            routes, reach = (None, change.reach) if is_traced else (self._mapped[path], 0)
+            if not change.lines or (routes is None and not is_traced):
+                untraced.update([path] * (not change.is_aside and routes is None))
+            elif reach & self._blocks or not self._routes.isdisjoint(routes or ()):
+                covered[path].update(change.lines)
+                unsure[path].update(change.branched.intersection(change.lines) if is_traced else ())
             else:
-                (unsent if routes or change.reach & self._reachable else unreached)[change.path].update(change.lines)
+                (unsent if routes or reach & self._reachable else unreached)[path].update(change.lines)
         # A removal is placed on the line after it, which may have changed too. The worse one counts.
-        for path, lines in unreached.items():
-            unsent[path] -= lines
-        for path, lines in covered.items():
-            lines -= unsent[path] | unreached[path]
-        sizes = [sum(map(len, each.values())) for each in (covered, unsent, unreached)]
+        kinds = (covered, unsure, unsent, unreached)
+        for better, worse in itertools.combinations(kinds, 2):
+            for path, lines in better.items():
+                lines -= worse[path]
+        sizes = [sum(map(len, each.values())) for each in kinds]
         return ChangedLines(
             total=sum(sizes),
             covered=sizes[0],
             unreached=_listed(unreached),
             unsent=_listed(unsent),
+            unsure=_listed(unsure),
             untraced=sorted(untraced)[:MAX_FILES],
             stale=sorted(self._changes.stale)[:MAX_FILES],
             guessed=self._population.guessed,

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ _DAY = 86400
 _HALF_LIFE, _INCIDENT_HALF_LIFE = 30, 180  # days
 _INCIDENT = 4.0
 _FORGOTTEN = 1 / 64
+_LAST_COMMA = re.compile(r",(?=\s*\]\s*\}\s*\Z)")  # left by deleting the last entry's line
 
 
 class Entry(Struct, omit_defaults=True):
@@ -82,7 +84,7 @@ def read(path: Path) -> list[Entry]:
     if not os.path.exists(path):
         return []
     try:
-        text = files.read_text(path, _MAX_MEBIBYTES)
+        text = _LAST_COMMA.sub("", files.read_text(path, _MAX_MEBIBYTES))
         if not text.strip():
             return []
         if (version := msgspec.json.decode(text, type=_Versioned).v) > FORMAT:

@@ -103,21 +103,20 @@ class Indexer:
         data = target.render(replace(own, headers=[*own.headers, (HEADER, record.id)]))
         answers = Answers(await target.ask(request.method, data, is_write, _SLOWDOWN * row.took))
         self._tracker.take_in(step, answers)
-        self._note(row, answers.candidate, answers.doubt and answers.doubt.reason)
-        if (
-            self._is_traced
-            and answers.candidate.reply
-            and (lines := (await self._ask_middleware(record.id)).lines) is not None
-        ):
+        is_served = self._note(row, answers.candidate, answers.doubt and answers.doubt.reason)
+        if self._is_traced and is_served and (lines := (await self._ask_middleware(record.id)).lines) is not None:
             self.builder.add(row, lines)
 
-    def _note(self, row: Row, answer: Answer, doubt: Reason | None) -> None:
-        self.sent += 1
+    def _note(self, row: Row, answer: Answer, doubt: Reason | None) -> bool:
+        """Whether it was served, and so ran what it does in production."""
         is_turned_away = answer.reply and 0 < row.status < 400 <= answer.reply.status
-        self.unserved += bool(answer.reply is None or is_turned_away or doubt == Reason.NOT_EXERCISED)
+        is_served = not (answer.reply is None or is_turned_away or doubt == Reason.NOT_EXERCISED)
+        self.sent += 1
+        self.unserved += not is_served
         self._failed = 0 if answer.reply else self._failed + 1
         if self._failed == _MAX_FAILED:
             raise UsageError(f"the baseline stopped answering ({answer.failure}); no index was written")
+        return is_served
 
     async def _ask_middleware(self, name: str, patience: float = 0) -> _Traced:
         url = self._settings.candidate.url

@@ -36,6 +36,7 @@ class Plan:
         is_distinct = self.order != "recorded" and not (settings.replay.exhaustive and guidance.repeat is None)
         self.population = Population(rows, settings, guidance.index, is_distinct)
         self.covered = Covered(self.population, guidance.changes, settings.replay.map)
+        self.notes += self.covered.notes()
         self.left = Counter(map(self.standing, rows))  # of the records that nobody has counted yet
         self._given: set[str] = set()
         self._sessions: dict[str | None, list[Row]] = defaultdict(list)

@@ -137,8 +137,9 @@ class _Draft:
 
     def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str]) -> Report:
         totals, routes = self.totals, self._table.rows()
+        is_interrupted = any((each.command, each.stopped) == ("replay", "interrupted") for each in manifests)
         decided, why = verdict.decide(
-            totals.counts, totals.open, totals.lost, totals.reasons["skipped"], self._settings.compare
+            totals.counts, totals.open, totals.lost, totals.reasons["skipped"], self._settings.compare, is_interrupted
         )
         notes = list(totals.notes(manifests))
         findings = self._findings.ranked()

@@ -9,7 +9,12 @@ from mirror.report.model import Counts, Verdict
 
 
 def decide(
-    counts: Counts, open_: Counter[str], lost: int, skipped: Mapping[str, int], settings: CompareSettings
+    counts: Counts,
+    open_: Counter[str],
+    lost: int,
+    skipped: Mapping[str, int],
+    settings: CompareSettings,
+    is_interrupted: bool,
 ) -> tuple[Verdict, str]:
     """`open_` counts what is not accepted: `changed`, `failed`, `reworded`, and `flipped` decisions."""
     compared = counts.compared
@@ -28,7 +33,9 @@ def decide(
     if compared < settings.min_compared:
         return "inconclusive", f"only {compared} compared, and compare.min_compared is {settings.min_compared}"
     if unanswered := skipped.get(Reason.UNANSWERED):
-        return "inconclusive", f"{unanswered} requests were long overdue when the replay stopped"
+        return "inconclusive", f"{unanswered} overdue or turned away when the replay stopped"
+    if is_interrupted:
+        return "inconclusive", f"the replay was interrupted after {compared} compared"
     if lost / (lost + compared) > settings.max_lost:
         idle = skipped.get(Reason.NOT_EXERCISED, 0) + skipped.get(Reason.NO_BEGINNING, 0)
         if 2 * idle > lost:

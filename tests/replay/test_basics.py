@@ -137,11 +137,11 @@ def test_max_requests(replay, upstream):
     assert (counts(report), report["replay"]["stopped"]) == ({"matched": 2, "skipped.not_selected": 3}, "limit")
 
 
-def test_ctrl_c_still_gives_the_report(upstream, tmp_path):
-    candidate = upstream(script=hang)
-    command = [*MIRROR, "replay", *write_capture(tmp_path, reads(1)), "--candidate", candidate.url]
+def test_ctrl_c_still_gives_the_report_which_does_not_pass(upstream, tmp_path):
+    candidate = upstream(reply(USER))
+    command = [*MIRROR, "replay", *write_capture(tmp_path, reads(200)), "--candidate", candidate.url, "--rate", "5"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        eventually(lambda: candidate.requests)
+        eventually(lambda: len(candidate.requests) > 8)
         process.send_signal(signal.SIGINT)
         assert "stopped: interrupted" in process.communicate(timeout=20)[0]
     assert process.returncode == 3

@@ -10,6 +10,7 @@ from mirror.replay.code import index, patch
 from mirror.replay.code.changes import Changes
 from tests.support.project import SHOP, TARGETS, Project
 from tests.support.records import settings
+from tests.support.replays import dry_run
 
 PRICES = {"/price/1", "/price/2", "/price/20"}
 
@@ -51,6 +52,8 @@ def reached(project, diff):
         ('"hello"', '"hi"', {"/hello/you"}),
         ("def price(count)", "def price(count, tax=0)", PRICES),
         ("def price", "@cache\ndef price", PRICES),
+        ("    text = GREETING\n", "    text = GREETING\n    size = 2\n", {"/hello/you"}),
+        ('"home"', '"away"', set()),
         ("raise ValueError(count)", "raise KeyError(count)", set()),
     ],
 )
@@ -71,6 +74,21 @@ def test_a_change_is_matched_by_statement(project, old, new, expected):
 def test_reformatting_is_no_change(project, old, new):
     files = patch.parse(project.edit(old, new))
     assert (len(files), Changes(files, index.read(project.index)).all) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "lines", "count"),
+    [
+        ("a.py", ["     prose", '     """', "-    return 2", "+    return 3"], 1),
+        ("a.py", [" def f():", '-    """Old."""', '+    """New."""', "     pass"], 0),
+        ("a.js", [" const gross = net", "-  * 1.20;", "+  * 1.25;"], 1),
+        ("a.js", [" /**", "- * Old.", "+ * New.", "  */"], 0),
+        ("a.js", ["-/* a */ run(1);", "+/* a */ run(2);"], 1),
+    ],
+)
+def test_without_an_index_code_is_not_taken_for_a_comment(path, lines, count):
+    diff = "\n".join([f"--- a/{path}", f"+++ b/{path}", f"@@ -9,{len(lines) - 1} +9,{len(lines) - 1} @@", *lines])
+    assert len(Changes(patch.parse(diff.encode()), None).all) == count
 
 
 def test_a_new_function_is_reached_where_it_is_called(project):
@@ -94,3 +112,44 @@ def test_an_index_of_an_earlier_commit_still_finds_the_statement(project):
         assert reached(project, project.edit("total -= 50", "total -= 60")) == ({"/price/20"}, {"shop.py"})
     finally:
         project.git("reset", "--hard", "HEAD~")
+
+
+def appended(text, *replaced):
+    return (SHOP.replace(*replaced) if replaced else SHOP) + "\n\n" + text
+
+
+ROUTE = '@app.get("/totals")\ndef total():\n    return 1\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (appended("def never():\n    return 1\n"), (0, 2, {"unreached"})),
+        (appended(ROUTE, "total -= 50", "total = total - 5"), (1, 4, {"unreached"})),
+        (appended('def view():\n    return 1\n\n\nURLS = [path("new/", view)]\n'), (0, 2, {"unreached", "untraced"})),
+        (appended("def hook():\n    return 1\n\n\nHOOKS = [hook]\n"), (0, 0, {"untraced"})),
+        (appended("@app.before_request\ndef check():\n    return 1\n"), (0, 0, {"untraced"})),
+        (SHOP.replace('"!"', '"?"'), (0, 0, {"untraced"})),
+        (SHOP.replace("value + 1", "value + 2"), (0, 1, {"unreached"})),
+        (SHOP.replace("value + 1", "value + 2").replace("FEE * 2", "spare(FEE)"), (2, 2, set())),
+        (
+            SHOP.replace("    return total", "    if count == 7:\n        total = 0\n    return total"),
+            (1, 2, {"unsure"}),
+        ),
+    ],
+    ids=["unused", "route", "url", "registered", "decorated", "start-up", "idle", "called now", "branch"],
+)
+def test_a_line_is_covered_or_unreached_only_where_the_index_can_tell(project, text, expected):
+    diff = project.diff({"shop.py": text}).decode()
+    lines = dry_run(project.capture, "--diff", "-", "--index", project.index, input=diff)["coverage"]["lines"]
+    kinds = {kind for kind in ("unreached", "unsent", "unsure", "untraced") if lines[kind]}
+    assert (lines["covered"], lines["total"], kinds) == expected
+
+
+def test_a_line_that_is_newer_than_the_index_is_not_called_covered(project):
+    project.commit({"shop.py": SHOP.replace("    return total", "    total += 1\n    return total")})
+    try:
+        [change] = Changes(patch.parse(project.edit("+= 1", "+= 2")), index.read(project.index)).all
+    finally:
+        project.git("reset", "--hard", "HEAD~")
+    assert (change.reach > 0, change.is_traced) == (True, False)

@@ -17,21 +17,24 @@ def test_the_job_restores_starts_and_replays_and_keeps_its_index_and_history(tmp
     project, ports = Project(tmp_path), [cleanup.enter_context(refusing_port()) for _ in range(2)]
     project.commit({"serve.py": SERVER})
     project.commit({"shop.py": SHOP.replace("-= 50", "-= 60")})
+    (tmp_path / "a.toml").write_text('replay.ready_path = "/hello/you"\ncandidate.exclude = ["/shipping/*"]')
     variables = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RESTORE": f'echo "$SIDE" >> {tmp_path}/restored',
         "START": "python -B serve.py wsgi",
         "BASELINE_PORT": str(ports[0]),
         "CANDIDATE_PORT": str(ports[1]),
-        "MIRROR_REPLAY_READY_PATH": "/hello/you",
     }
 
     def job(**more):
         command = [ROOT / "deploy/ci/replay.sh", "HEAD^1", project.capture, "--max-requests", "1"]
+        command += ["--config", tmp_path / "a.toml"]
         options = {"cwd": project.folder, "env": os.environ | variables | more, "timeout": 100}
         return subprocess.run(command, capture_output=True, text=True, **options)
 
-    for result in (job(), job()):
+    first = job()
+    assert "Indexed 4 requests" in first.stderr
+    for result in (first, job()):
         assert (result.returncode, "1 of 1 changed line" in result.stdout) == (1, True), result.stderr
     assert (tmp_path / "restored").read_text().split() == ["baseline", *["baseline", "candidate"] * 2]
     assert [each.record.request.target for each in history.read(project.folder / ".mirror/history.json")] == [

@@ -68,6 +68,15 @@ def test_the_request_behind_an_incident_is_added_redacted(upstream, file, tmp_pa
     assert sorted(each.partition("?")[0] for each in first) == ["/orders/104", "/refunds/7"]
 
 
+@pytest.mark.parametrize("number", [1, 2])
+def test_any_entry_s_line_may_be_deleted(file, number):
+    now = time.time()
+    history.update(file, [history.Entry(format_time(now), "GET /", gist, [], incident="") for gist in (1, 2)], [], now)
+    lines = file.read_text().splitlines()
+    file.write_text("\n".join(lines[:number] + lines[number + 1 :]))
+    assert [entry.gist for entry in history.read(file)] == [3 - number]
+
+
 @pytest.mark.parametrize(("content", "message"), [("{", "not a history"), (json.dumps({"v": 2}), "upgrade")])
 def test_a_bad_history_is_refused_and_kept(upstream, tmp_path, content, message):
     (file := tmp_path / "history").write_text(content)

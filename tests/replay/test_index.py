@@ -4,6 +4,7 @@ import json
 import pytest
 
 from mirror import middleware
+from tests.support.http import reply
 from tests.support.project import SHOP, TARGETS, Project
 from tests.support.replays import dry_run, targets
 from tests.support.sidecar import mirror, mirror_json, read_records
@@ -28,6 +29,12 @@ def test_the_middleware_does_nothing_unless_it_is_switched_on(project):
     result = project.make_index(is_traced=False)
     assert (result.returncode, project.index.exists()) == (2, False)
     assert "MIRROR_TRACE=1" in result.stderr
+
+
+def test_a_baseline_that_turns_every_request_away_gives_no_index(project, upstream):
+    service = upstream(lambda seen: reply({"v": 1, "process": 1}, status=200 if "well-known" in seen.target else 401))
+    result = mirror("index", project.capture, "--baseline", service.url, "--out", project.index)
+    assert (result.returncode, "6 of 6 requests were turned away" in result.stderr) == (2, True)
 
 
 def test_the_report_says_which_changed_lines_were_not_reached(project, tmp_path):
@@ -77,6 +84,9 @@ def test_a_map_leads_from_a_file_to_its_routes(project, tmp_path):
     listed = dry_run(project.capture, "--diff", "-", "--config", tmp_path / "a.toml", "--max-requests", 1, input=diff)
     assert [(each["target"], each["why"]) for each in listed["requests"]] == [("/hello/you", "mapped to page.html")]
     assert listed["coverage"]["lines"]["covered"] == 1
+    (tmp_path / "a.toml").write_text('[[replay.map]]\nfiles = ["*.html"]\nroutes = ["GET /helo/*"]')
+    [note] = dry_run(project.capture, "--diff", "-", "--config", tmp_path / "a.toml", input=diff)["coverage"]["notes"]
+    assert "replay.map gives for page.html" in note
 
 
 def test_with_no_index_the_diff_s_words_lead_and_no_request_is_excluded(project):

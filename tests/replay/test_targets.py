@@ -11,7 +11,7 @@ from mirror.capture.answers import Answer
 from redact import Request
 from tests.support.http import reply
 from tests.support.records import SEALER, response, write_capture
-from tests.support.replays import OK, orders
+from tests.support.replays import OK, gets, orders
 from tests.support.sidecar import MIRROR, counts, eventually, mirror
 from tests.support.upstream import refusing_port
 
@@ -57,6 +57,20 @@ def test_our_own_load_is_not_held_against_a_drowning_target(replay, upstream):
 def test_a_503_that_is_no_sign_of_load_is_a_finding(replay, upstream):
     candidate = upstream(lambda seen: reply(OK, status=503 if seen.target == "/orders/101" else 200))
     assert counts(replay(orders(4), candidate)) == {"matched": 3, "changed": 1}
+
+
+def test_one_route_s_retry_after_does_not_hold_up_the_run(replay, upstream):
+    def answer(seen):
+        time.sleep(0 if seen.target == "/rare" else 0.05)
+        return reply(OK, "Retry-After: 10", status=503) if seen.target == "/rare" else reply(OK)
+
+    report = replay(gets("/rare") + orders(30), upstream(answer), "--budget", "10s")
+    assert counts(report) == {"matched": 30, "changed": 1}
+
+
+def test_a_baseline_s_server_errors_are_not_the_candidate_s(replay, upstream):
+    report = replay(orders(5), upstream(reply(OK)), "--baseline", upstream(reply(b"", status=502)).url)
+    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.baseline_failed": 5})
 
 
 def test_the_recorded_pace_shows_a_fault_that_only_a_burst_does(replay, upstream):

@@ -43,7 +43,26 @@ def answer(path):
         return price(int(value))
     if route == "shipping":
         return shipping(value)
-    return GREETING
+    return Card().text + ENDING
+
+
+class Card:
+    text = GREETING
+
+
+class Unused:
+    country = "home"
+
+
+def ending():
+    return "!"
+
+
+def spare(value):
+    return value + 1
+
+
+ENDING = ending()
 '''
 TARGETS = ("/price/1", "/price/2", "/price/20", "/shipping/far", "/shipping/near", "/hello/you")
 SERVER = """\

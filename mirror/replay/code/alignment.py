@@ -50,16 +50,16 @@ class Alignment:
         for number, digest in enumerate(source.digests, 1):
             self._places[digest].append(number)
         self._shift = 0
-        self._lines: dict[int, int] = {}
+        self._lines: dict[int, int] | None = None  # unless the index has the whole hunk
 
     def move_to(self, hunk: Hunk) -> bool:
         """Whether the index has anything of it."""
         digests = [line_digest(line) for line in hunk.side(b"-")]
-        self._lines = {}
+        self._lines = None
         at = hunk.old_start - 1 + self._shift
         if not self._digests or (at >= 0 and self._digests[at : at + len(digests)] == digests):
             return True
-        self.has_moved = True
+        self.has_moved, self._lines = True, {}
         votes: dict[int, float] = defaultdict(float)
         for number, digest in enumerate(digests, hunk.old_start):
             if digest and len(places := self._places.get(digest, ())) <= _MAX_REPEATS:
@@ -75,10 +75,14 @@ class Alignment:
                 self._lines[number] = min(near, key=lambda place: abs(place - wanted))
         return True
 
+    def knows(self, old: int) -> bool:
+        return self._lines is None or old in self._lines
+
     def line(self, old: int) -> int:
         """A line that the index lacks stands where the nearest known one before it suggests."""
-        known = next((number for number in range(old, old - _REACH, -1) if number in self._lines), None)
-        return old + self._shift if known is None else self._lines[known] + min(old - known, 1)
+        lines = self._lines or {}
+        known = next((number for number in range(old, old - _REACH, -1) if number in lines), None)
+        return old + self._shift if known is None else lines[known] + min(old - known, 1)
 
 
 def outdated(index: Index, touched: Iterable[str]) -> Iterator[str]:

@@ -1,43 +1,19 @@
 """A diff as a list of changed statements, each with the blocks of the index that reach it."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 
+from mirror.replay.code import new_code
 from mirror.replay.code.alignment import Alignment, Names, outdated
+from mirror.replay.code.change import Change
 from mirror.replay.code.edits import Edit, Unit, edits
 from mirror.replay.code.index import Index
+from mirror.replay.code.new_code import OPENING
 from mirror.replay.code.patch import FileDiff, Hunk
 from mirror.replay.code.reach import File, Reach
+from mirror.replay.code.startup import Place, startup_functions
 
 MAX_LINES = 50_000  # of hunks; past these, a file counts as one change
-_NAME = re.compile(r"[A-Za-z_]\w*")
-_DEFINITION = re.compile(r"(?:async\s+def|def|class)\s+(\w+)|(\w+)\s*(?::[^=]+)?=(?!=)")
-_OPENING = re.compile(r"(?:async\s+def|def|class)\b|@")
-_ASIDE = re.compile(
-    r"(?i)(?:.*/)?(?:(?:tests?|docs?|\.github)/.*|test_[^/]*|[^/]*(?:_test|\.test|\.spec)\.\w+|[^/]*\.(?:md|rst)"
-    r"|(?:readme|changelog|changes|license)(?:\.txt)?)"
-)
-
-
-@dataclass(slots=True)
-class Change:
-    path: str
-    lines: list[int]  # in the new file; for a removal, the line that follows it
-    text: str = ""  # old and new
-    heading: str = ""
-    is_traced: bool = False  # whether the index can tell which requests reach it
-    reach: int = 0  # masks of blocks, from the surest
-    near: int = 0
-    file: int = 0
-    defines: set[str] = field(default_factory=set)  # new names, which only other changes can use
-    added: str = ""
-
-    @property
-    def is_aside(self) -> bool:
-        """A test or a page of the docs."""
-        return not self.file and bool(_ASIDE.fullmatch(self.path))
 
 
 class Changes:
@@ -57,7 +33,7 @@ class Changes:
                 self.all.append(Change(diff.path, [], file=file.mask if file else 0))
             else:
                 self.all += self._of_file(diff, file)
-        self._follow_new_names()
+        new_code.follow(self.all)
         self.stale.update(outdated(index, filter(None, names)) if index else ())
 
     def _of_file(self, diff: FileDiff, file: File | None) -> Iterator[Change]:
@@ -66,17 +42,21 @@ class Changes:
         for hunk in diff.hunks:
             is_found = bool(alignment and alignment.move_to(hunk))
             start = alignment.line(hunk.old_start) if alignment and is_found else 0
-            in_string = file is not None and any(first < start <= last for first, last in file.source.strings)
+            in_string = None
+            if file and is_found:
+                in_string = any(first < start <= last for first, last in file.source.strings)
+            branches, own_names = new_code.Branches(hunk), new_code.locals_in(hunk)
             for edit in (part for whole in edits(hunk, diff.path, in_string) for part in _parts(whole, diff.path)):
                 change = _change(diff.path, hunk, edit)
-                change.file = file.mask if file else 0
+                change.file, change.branched = file.mask if file else 0, branches.lines_of(edit)
+                change.mentions -= own_names
                 is_text = all(unit.is_text for unit in (edit.old, *edit.new) if unit)
                 if file and alignment and is_found and file.statements:
                     is_text = not self._locate(change, edit, file, alignment, is_text)
                 elif file and not file.statements:  # a template, of which only the whole is known to run
                     change.is_traced, change.reach = True, file.mask
-                elif is_new:
-                    change.defines, change.is_traced = _defined(edit.new), not change.is_aside
+                elif is_new and not change.is_aside:
+                    new_code.describe(change, edit.new)
                 yield from [change] * (not is_text)
         if alignment and alignment.has_moved:
             self.stale.add(diff.path)
@@ -94,37 +74,51 @@ class Changes:
             first = edit.new[0]
             number = file.neighbour(after, first.indent, first.text)
             if change.path.endswith(".py") and _is_definition(file, number, edit.new):
-                change.defines = _defined(edit.new)
-                # A method may override one, and a constant may take the place of another.
-                change.near = self._reach.users(change.defines, file)
-                change.is_traced = bool(_OPENING.match(first.text))
+                self._locate_definition(change, edit.new, file, number)
                 return not is_text
             numbers = [number]
+        if _only_imports_more(edit, file, numbers):
+            change.defines = set(change.mentions)
+            return True
         for number in numbers:
             if file.statements[number].kind == "text" and not is_text:
                 number = max(file.statements[number].scope, 0)
-            change.reach |= self._reach.of(file, number)
-            change.near |= self._reach.near(file, number)
-            change.is_traced |= file.function_of(number) >= 0 or file.statements[number].kind == "def"
-        if change.path.endswith(".py") and edit.old and _OPENING.match(edit.old.text):
-            change.defines = _defined(edit.new) - _defined([edit.old])
-        change.is_traced |= bool(change.reach)
+            self._add_statement(change, file, number)
+        if change.path.endswith(".py") and edit.old and OPENING.match(edit.old.text):
+            change.defines |= new_code.defined(edit.new) - new_code.defined([edit.old])
+        beside = range(edit.old.first, edit.old.last + 1) if edit.old else (edit.after, edit.after + 1)
+        change.is_traced &= any(map(alignment.knows, beside))
         return not is_text
 
-    def _follow_new_names(self) -> None:
-        """New code is reached where a change that names it is."""
-        defining = defaultdict(list)
-        for change in self.all:
-            for name in change.defines:
-                defining[name].append(change)
-        pending = [change for change in self.all if change.reach] if defining else []
-        while pending:
-            caller = pending.pop()
-            for name in defining.keys() & _NAME.findall(caller.added):
-                for change in defining[name]:
-                    if caller.reach & ~change.reach:
-                        change.reach, change.is_traced = change.reach | caller.reach, True
-                        pending.append(change)
+    def _locate_definition(self, change: Change, units: list[Unit], file: File, beside: int) -> None:
+        """A method may override one, and a function or a constant may take the place of another."""
+        assert self._reach
+        new_code.describe(change, units)
+        if units[0].indent:
+            change.near = self._reach.users((f".{name}" for name in change.defines), file)
+            if (owner := file.class_around(beside, units[0].indent)) >= 0:
+                change.near |= self._reach.of(file, owner)
+                change.reach = 0 if OPENING.match(units[0].text) else self._reach.of(file, owner)
+        else:
+            change.near = self._reach.users(change.defines, file)
+            change.reach = self._reach.users(change.defines, file, is_at_home=True)
+        change.is_traced |= bool(change.reach)
+
+    def _add_statement(self, change: Change, file: File, number: int) -> None:
+        assert self._reach
+        function = number if file.statements[number].kind == "def" else file.function_of(number)
+        change.reach |= self._reach.of(file, number)
+        change.near |= self._reach.near(file, number)
+        if not change.reach and (origin := self._startup.get((file, function))):
+            change.near |= self._reach.of(*origin)
+        elif change.reach or function >= 0:
+            change.is_traced = True
+            if function >= 0 and not file.within(function):  # the diff may begin to call it
+                change.defines.update(name.lstrip(".") for name in file.statements[function].defines)
+
+    @cached_property
+    def _startup(self) -> dict[Place, Place]:
+        return startup_functions(self._reach.files.values() if self._reach else ())
 
 
 def _size(diff: FileDiff) -> int:
@@ -135,7 +129,15 @@ def _change(path: str, hunk: Hunk, edit: Edit) -> Change:
     added = "\n".join(unit.text for unit in edit.new)
     lines = [line for unit in edit.new for line in range(unit.first, unit.last + 1) if line in hunk.added]
     text = f"{edit.old.text if edit.old else ''}\n{added}"
-    return Change(path, lines or [max(edit.at, 1)], text, hunk.heading.decode(errors="replace"), added=added)
+    change = Change(path, lines or [max(edit.at, 1)], text, hunk.heading.decode(errors="replace"))
+    change.mentions = new_code.names_in(edit.new) - new_code.names_in([edit.old])
+    change.segments = new_code.route_segments(edit.new)
+    return change
+
+
+def _only_imports_more(edit: Edit, file: File, numbers: list[int]) -> bool:
+    is_import = all(file.statements[number].kind == "import" and file.function_of(number) < 0 for number in numbers)
+    return is_import and new_code.names_in([edit.old]) <= new_code.names_in(edit.new)
 
 
 def _parts(edit: Edit, path: str) -> Iterator[Edit]:
@@ -151,7 +153,7 @@ def _parts(edit: Edit, path: str) -> Iterator[Edit]:
         if (
             first is None
             or unit.indent < first.indent
-            or (is_boundary and any(_OPENING.match(each.text) for each in (unit, first)))
+            or (is_boundary and any(OPENING.match(each.text) for each in (unit, first)))
         ):
             parts.append([])
         parts[-1].append(unit)
@@ -170,8 +172,3 @@ def _is_definition(file: File, beside: int, units: list[Unit]) -> bool:
     while function >= 0 and file.statements[function].indent >= units[0].indent:
         function = file.function_of(function)
     return function < 0 and not units[-1].text.startswith("@")
-
-
-def _defined(units: list[Unit]) -> set[str]:
-    matches = (_DEFINITION.match(unit.text) for unit in units if unit.indent == units[0].indent)
-    return {match[1] or match[2] for match in matches if match}

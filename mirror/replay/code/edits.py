@@ -15,7 +15,6 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _COMMENTED = re.compile(r".*\.(?:[cm]?[jt]sx?|go|rs|java|kt|scala|cs|swift|php|c|cc|cpp|h|hpp|dart)")
-_COMMENT = re.compile(r"//|/\*.*(?:\*/\Z|(?<!\*/)\Z)|\*(?:[ /]|\Z)")
 # What makes a clause parse alone: before it, and after it.
 _CLAUSES = {
     "elif": ("if 0: pass\n", ""),
@@ -48,14 +47,17 @@ class Edit:
     at: int  # the new line at which it stands
 
 
-def edits(hunk: Hunk, path: str, in_string: bool) -> Iterator[Edit]:
-    """`in_string` says that the hunk begins within a triple-quoted string."""
+def edits(hunk: Hunk, path: str, in_string: bool | None) -> Iterator[Edit]:
+    """`in_string` says whether the hunk begins within a triple-quoted string, if that is known."""
     sides = [
         (b"\n".join(hunk.side(mark)).decode(errors="replace").removeprefix("\ufeff"), start)
         for mark, start in ((b"-", hunk.old_start), (b"+", hunk.new_start))
     ]
     if path.endswith(".py"):
-        old, new = (list(_statements(text, start, in_string)) for text, start in sides)
+        old, new = (list(_statements(text, start, bool(in_string))) for text, start in sides)
+        for side in (old, new) if in_string is None else ():  # what looks like a text may lie between two
+            for earlier, unit in zip([None, *side], side, strict=False):
+                unit.is_text &= earlier.tokens[-1] == ":" if earlier else hunk.new_start <= 1
         alike = {(unit.indent, unit.text) for unit in old} & {(unit.indent, unit.text) for unit in new}
         is_new = not old or not new
         keys = [
@@ -96,8 +98,15 @@ def _old_lines_before(hunk: Hunk) -> dict[int, int]:
 
 
 def _lines(text: str, start: int, has_comments: bool) -> Iterator[Unit]:
+    in_comment = has_comments and bool(re.match(r"\s*\*[\s/]", text))
     for number, line in enumerate(text.split("\n"), start):
-        if (bare := line.strip()) and not (has_comments and _COMMENT.match(bare)):
+        bare = line.strip()
+        if has_comments and (bare.startswith("/*") or (in_comment and bare.startswith("*"))):
+            _, end, bare = bare.partition("*/")
+            in_comment = not end
+        elif bare:
+            in_comment = False
+        if bare and not (has_comments and bare.startswith("//")):
             yield Unit(number, number, len(line) - len(line.lstrip()), bare)
 
 

@@ -24,8 +24,9 @@ class Statement(Struct, array_like=True, gc=False):
     indent: int
     kind: str  # `code`, `import`, `def`, `class` or `text`
     scope: int  # the `def` or `class` around it, or -1
-    defines: list[str] = []
+    defines: list[str] = []  # without a function's variables. An attribute's name begins with a dot
     uses: list[str] = []
+    calls: list[str] = []  # of those
 
 
 class Source(Struct, omit_defaults=True):

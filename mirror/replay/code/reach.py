@@ -64,6 +64,12 @@ class File:
             number = self.statements[number].scope
         return number
 
+    def class_around(self, beside: int, indent: int) -> int:
+        """The `class` of a statement that is inserted beside this one, or -1."""
+        while beside >= 0 and (self.statements[beside].indent >= indent or self.statements[beside].kind != "class"):
+            beside = self.statements[beside].scope
+        return beside
+
     def own(self, statement: Statement) -> int:
         blocks = self.source.blocks
         return union(1 << blocks[line] for line in range(statement.first, statement.last + 1) if line in blocks)
@@ -80,10 +86,10 @@ class Reach:
     def __init__(self, index: Index) -> None:
         self.files = {name: File(source) for name, source in index.sources.items()}
 
-    def users(self, names: Iterable[str], home: File | None, depth: int = _DEPTH) -> int:
+    def users(self, names: Iterable[str], home: File | None, depth: int = _DEPTH, is_at_home: bool = False) -> int:
         mask = 0
         for name in names:
-            is_common = self._definitions[name] > _MAX_DEFINITIONS
+            is_common = is_at_home or self._definitions[name] > _MAX_DEFINITIONS
             for file, number in self._uses.get(name, ()):
                 if file is home or not is_common:
                     mask |= self.of(file, number, depth - 1)
@@ -102,7 +108,10 @@ class Reach:
                 self.of(*use, depth - 1) for name in each.defines for use in self._uses[name] if use[0] is file
             )
         inner = file.within(number) if each.kind == "class" else 0
-        return inner | self.users(each.defines, file, depth)
+        if each.scope < 0:
+            return inner | self.users(each.defines, file, depth)
+        owner = self.of(file, each.scope, depth)  # a field counts only if its class is in use
+        return owner and (inner | self.users(each.defines, file, depth) or owner)
 
     def near(self, file: File, number: int) -> int:
         """Of its function; or for what runs at start-up, of its class, and of the functions that it names."""
@@ -112,7 +121,7 @@ class Reach:
         if (function := file.function_of(number)) >= 0:
             return self.of(file, function) or self.users(each.defines, file)
         named = (self.of(*found) for name in each.uses for found in self._functions.get(name, ())[:_MAX_DEFINITIONS])
-        return union(named) | (self.of(file, each.scope) if each.scope >= 0 else 0)
+        return union(named) | (self.of(file, each.scope) | self.users(each.defines, file) if each.scope >= 0 else 0)
 
     @cached_property
     def _uses(self) -> dict[str, list[tuple[File, int]]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from mirror.config.replaying import FileMap
-from mirror.replay.code.changes import Change
+from mirror.replay.code.change import Change
 from mirror.replay.ranking.inputs import Lead
 from mirror.replay.ranking.population import Population
 from redact.routes import segments
@@ -15,6 +15,7 @@ from redact.routes import segments
 _STATEMENT, _FUNCTION, _FILE = 1.0, 0.1, 0.02
 _WORDS = 0.5
 _ASIDE = 0.1  # of that, for the words of tests and docs
+_NOT_FOUND = (404, 405)
 _MAX_WORDS = 4  # of a change
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _VOCABULARY = re.compile(r"\A(?:route \S+|(?:reply\.)?(?:header|query|form|\$)|status|size|body|path\[\d+\])")
@@ -31,15 +32,24 @@ class DiffLeads:
     def of(self, change: Change) -> Iterator[Lead]:
         where = change.path + (f":{change.lines[0]}" if change.lines else "")
         reach, near, file = (mask & self._reachable for mask in (change.reach, change.near, change.file))
-        routes = self.mapped_routes(change.path)
+        routes, is_traced = self.mapped_routes(change.path), self.is_traced(change)
         yield Lead(f"runs {where}", _STATEMENT, reach, focus=near, must=True)
-        yield Lead(f"runs code near {where}", _FUNCTION if reach or change.is_traced else _STATEMENT, near, focus=near)
+        yield Lead(f"runs code near {where}", _FUNCTION if reach or is_traced else _STATEMENT, near, focus=near)
         yield Lead(f"runs {change.path}", _FILE, file, focus=file)
         for route in routes or ():
             features = frozenset({self._population.route_feature(route) or 0})
             yield Lead(f"mapped to {change.path}", _STATEMENT / len(routes or ""), features=features, must=True)
-        if routes is None and not reach:
+        if routes is None and not (reach or is_traced):
             yield from self._by_words(change, where)
+
+    def is_traced(self, change: Change) -> bool:
+        """A new route may take over requests that found nothing before."""
+        is_asked_for = not change.reach and change.segments and any(map(change.segments.issubset, self._not_found))
+        return change.is_traced and not is_asked_for
+
+    @cached_property
+    def _not_found(self) -> list[list[str]]:
+        return [route.split("/") for route in {row.route for row in self._population.rows if row.status in _NOT_FOUND}]
 
     def _mapped_routes(self, path: str) -> list[str] | None:
         """None where no map names the file."""

@@ -1,6 +1,7 @@
 """The interface of ranking's inputs, and the kinds that there are."""
 
 import heapq
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -12,7 +13,7 @@ from mirror.replay.ranking.population import Population, Profile
 _MAX_LEADS = 2000  # the heaviest
 _MAX_CAUGHT_UP = 200  # of the requests that were sent since a lead's last turn
 _ENOUGH = 50  # requests for a lead, after which it no longer keeps a run from being stable
-_FADING = 1.0  # the power of the number of its requests that divides a lead's weight
+_FADING = 2  # the power of the number of its requests that divides a lead's weight
 
 
 class Pick(NamedTuple):
@@ -168,7 +169,7 @@ def _joined(leads: Iterable[Lead]) -> list[Lead]:
         if (lead.blocks or lead.features) and (
             known := joined.setdefault((lead.blocks, lead.features), lead)
         ) is not lead:
-            known.weight += lead.weight
+            known.weight = math.hypot(known.weight, lead.weight)  # a rename in nine statements is not nine changes
             known.focus |= lead.focus
             known.must |= lead.must
     return list(joined.values())

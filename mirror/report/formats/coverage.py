@@ -37,13 +37,15 @@ def remarks(coverage: Coverage, show: Callable[[str], str] = cut) -> Iterator[st
             yield f"Changed lines that no replayable request reaches: {_files(lines.unreached, show)}"
         if lines.unsent:
             yield f"Changed lines whose requests were not compared: {_files(lines.unsent, show)}"
+        if lines.unsure:
+            yield f"Changed lines under a new condition, which may not have been met: {_files(lines.unsure, show)}"
         if lines.untraced:
             yield f"Changes for which no index or map names the requests: {some(lines.untraced, _MAX_FILES, show)}"
         if lines.stale:
             names = some(lines.stale, 3, show)
             yield f"The index is stale, so lines may be misplaced: it has another version of {names}."
         if lines.guessed:
-            yield f"The index lacks {counted(lines.guessed, 'request')}, taken to run what similar ones do."
+            yield f"The index lacks {counted(lines.guessed, 'request')}, so what they reach is a guess."
     yield from coverage.notes
 
 
