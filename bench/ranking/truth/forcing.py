@@ -25,7 +25,7 @@ _TERMS = Terms()
 def _answers(
     home: Home, patch: Path | None, order: str = "forward", limit: float = 600
 ) -> Generator[tuple[str, float, Answer]]:
-    """Each request's id, CPU seconds and answer. It ends early if the process does."""
+    """Each request's id, seconds and answer. It ends early if the process does."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with checkout(home, patch) as tree, hosted(home, tree, "ask", home.requests, order, limit, **options) as process:
         assert process.stdout

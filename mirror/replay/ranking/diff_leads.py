@@ -13,7 +13,7 @@ from mirror.replay.ranking.population import Population
 from redact.routes import segments
 
 _STATEMENT, _FUNCTION, _FILE = 1.0, 0.1, 0.02
-_WORDS = 0.5
+_WORDS = 0.15
 _ASIDE = 0.1  # of that, for the words of tests and docs
 _NOT_FOUND = (404, 405)
 _MAX_WORDS = 4  # of a change

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from mirror.replay.ranking.population import Population, Profile
 
 _BLOCK = 2.0  # what a block of code is worth, against a feature's weight
-_FOCUSED = 16.0  # and on top of that, one in the changed function
+_FOCUSED = 60.0  # and on top of that, one in the changed function
+_COST = 0.5  # the power of the cost that divides the gain: a slow request is often one that runs more code
 _WIDE, _NARROW = 3000, 100  # profiles that are weighed in each of the first rounds, and in the later ones
 _WIDE_ROUNDS = 2
 _MAX_STALE = 400  # gains that are computed again for one pick
@@ -81,7 +82,7 @@ class Novelty:
         )
         if blocks:
             gain += _BLOCK * blocks.bit_count() + _FOCUSED * (blocks & self._focus).bit_count()
-        return gain / profile.cost
+        return float(gain / profile.cost**_COST)
 
 
 def _covering(profiles: Iterable[Profile]) -> list[Profile]:

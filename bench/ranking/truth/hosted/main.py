@@ -45,9 +45,9 @@ def ask(path: str, order: str, limit: str) -> None:
     for name, *request in json.loads(Path(path).read_text())[:: 1 if order == "forward" else -1]:
         signal.alarm(_REQUEST_SECONDS)
         random.seed(request[1])
-        started = time.process_time()
+        started = time.perf_counter()  # under a CPU limit, Linux gives CPU time only in whole ticks
         status, headers, body = call(*request)
-        seconds = time.process_time() - started
+        seconds = time.perf_counter() - started
         pickle.dump((name, seconds, (status, *site.masked(tuple(headers), body))), output)
 
 
