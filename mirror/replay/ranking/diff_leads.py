@@ -86,7 +86,7 @@ class DiffLeads:
                 for word in _words(_VOCABULARY.sub("", place)):
                     features[word].add(feature)
         total = len(population.profiles)
-        shares = {word: min(1, sum(population.counts[each] for each in own) / total) for word, own in features.items()}
+        shares = {word: min(1, sum(map(population.count, own)) / total) for word, own in features.items()}
         return {word: (frozenset(features[word]), -math.log(share)) for word, share in shares.items() if 0 < share < 1}
 
 

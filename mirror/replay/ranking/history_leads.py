@@ -20,8 +20,8 @@ def similar_requests(entry: Entry, weight: float, population: Population) -> Ite
     route = population.route_of(entry.route)
     on_route = (population.feature(trait, route) for trait in entry.traits)
     features = [each for each in (population.route_feature(route), *on_route) if each is not None]
-    rarest = sorted(features, key=lambda each: (population.counts[each], each))[:_MAX_TRAITS]
+    rarest = sorted(features, key=lambda each: (population.count(each), each))[:_MAX_TRAITS]
     for feature in rarest:
-        rarity = math.log(1 + len(population.profiles) / population.counts[feature])
+        rarity = math.log(1 + len(population.profiles) / population.count(feature))
         why = f"like one that {entry.why}: {population.names[feature][0]}"
         yield Lead(why, weight * rarity, features=frozenset({feature}))

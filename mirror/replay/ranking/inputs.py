@@ -156,7 +156,9 @@ class Leads:
         return bool(served)
 
     def _start(self, lead: Lead) -> Novelty:
-        lead.novelty = Novelty(self._population, list(filter(lead.has, self._population.profiles)), lead.focus)
+        population = self._population
+        profiles = population.having(lead.features) if lead.features else list(filter(lead.has, population.profiles))
+        lead.novelty = Novelty(population, profiles, lead.focus)
         for profile in lead.noted:
             lead.novelty.note(profile)
         return lead.novelty

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from mirror.capture.route import DeclaredRoutes
@@ -52,6 +52,7 @@ class Population:
         self._profile_of: dict[str, Profile] = {}
         self._sent: set[str] = set()
         self.profiles = self._group(index)
+        self.count = cache(self._count)
 
     def profile_of(self, row: Row) -> Profile | None:
         return self._profile_of.get(row.id)
@@ -83,16 +84,27 @@ class Population:
         profile.taken += 1
         return profile.rows[profile.taken - 1]
 
+    def having(self, features: Iterable[int]) -> list[Profile]:
+        """The profiles with any of these, in their order."""
+        places = {at for feature in features for holders in self._holders[feature] for at in holders}
+        return [self.profiles[at] for at in sorted(places)]
+
+    def _count(self, feature: int) -> int:
+        """Of the profiles that have it."""
+        return sum(map(len, self._holders[feature]))
+
     @cached_property
-    def counts(self) -> Counter[int]:
-        """How many profiles have each feature."""
-        parts = Counter(id(part) for profile in self.profiles for part in profile.parts)
-        counts = Counter[int]()
+    def _holders(self) -> list[list[list[int]]]:
+        """For each feature, and each part that has it, the places of that part's profiles."""
+        by_part: dict[int, list[int]] = defaultdict(list)
+        for at, profile in enumerate(self.profiles):
+            for part in profile.parts:
+                by_part[id(part)].append(at)
+        holders: list[list[list[int]]] = [[] for _ in self.names]
         for part in self._parts:
-            count = parts.pop(id(part), 0)
             for feature in part:
-                counts[feature] += count
-        return counts
+                holders[feature].append(by_part[id(part)])
+        return holders
 
     def _group(self, index: Index | None) -> list[Profile]:
         traces = [int(each, 16) for each in index.traces] if index else []
