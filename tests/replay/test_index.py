@@ -1,6 +1,8 @@
 import gzip
 import json
+from importlib.resources import files
 
+import jsonschema
 import pytest
 
 from mirror import middleware
@@ -44,7 +46,9 @@ def test_the_report_says_which_changed_lines_were_not_reached(project, tmp_path)
     with project.serving() as url:
         flags = ["--baseline", url, "--candidate", url, "--diff", tmp_path / "diff", "--index", project.index]
         flags += ["--wait", "30s", "--max-requests", 1, "--dir", tmp_path / "run"]
-        lines = mirror_json("replay", project.capture, *flags)["replay"]["coverage"]["lines"]
+        report = mirror_json("replay", project.capture, *flags)
+    jsonschema.validate(report, json.loads((files("mirror.report") / "report.schema.json").read_text()))
+    lines = report["replay"]["coverage"]["lines"]
     assert (lines["covered"], lines["total"], lines["untraced"]) == (1, 3, ["page.html"])
     assert lines["unreached"] == [{"file": "shop.py", "lines": [[13, 13]]}]
     assert lines["unsent"] in [[{"file": "shop.py", "lines": [[line, line]]}] for line in (11, 19)]
