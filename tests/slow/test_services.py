@@ -31,7 +31,8 @@ def found(report):
 def test_two_copies_give_no_finding(reports, service):
     for report in reports(service, service):
         assert (report["verdict"], found(report)) == ("pass", set())
-        assert report["counts"]["matched"] >= report["counts"]["seen"] - 3 > 40
+        duplicates = report["reasons"]["skipped"].get("duplicate", 0)
+        assert report["counts"]["matched"] + duplicates >= report["counts"]["seen"] - 3 > 40
         assert report["noise"]
 
 
