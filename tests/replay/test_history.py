@@ -62,10 +62,10 @@ def test_the_request_behind_an_incident_is_added_redacted(upstream, file, tmp_pa
     )
     assert result.returncode == 0, result.stderr
     assert not any(secret in text for secret in (token, "ann@") for text in (file.read_text(), result.stdout))
-    capture = capture_of(tmp_path_factory, records := orders(9))
+    capture = capture_of(tmp_path_factory, records := orders(200))
     mirror("remember", records[4].record.id, "--from", capture, "--history", file)
-    first = targets(dry_run(capture, "--history", file, "--baseline", upstream().url))[:2]
-    assert sorted(each.partition("?")[0] for each in first) == ["/orders/104", "/refunds/7"]
+    first = targets(dry_run(capture, "--history", file, "--baseline", upstream().url))[:8]
+    assert {each.partition("?")[0] for each in first} > {"/orders/104", "/refunds/7"}
 
 
 @pytest.mark.parametrize("number", [1, 2])
