@@ -106,6 +106,7 @@ def test_with_no_index_the_diff_s_words_lead_and_no_request_is_excluded(project)
         (json.dumps({"v": 1, "sources": {}, "traces": [], "requests": {"1": 0}, "kinds": {}}).encode(), "damaged"),
         (b'{"v": 2}', "upgrade"),
     ],
+    ids=["empty", "cut short", "inconsistent", "newer"],
 )
 def test_a_bad_index_is_refused(project, content, message):
     project.index.write_bytes(content)
