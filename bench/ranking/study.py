@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mirror.capture.reader import Capture
+from mirror.cli.output import warn
 from mirror.config import accepted
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
@@ -43,7 +43,7 @@ class Study:
         self.settings, self.cases = settings, []
         self.index = index.read(index_file) if index_file else None
         self.catalog = Catalog(settings)
-        self.catalog.load(Capture([capture], _warn), math.inf, True, _warn)
+        self.catalog.load(Capture([capture], warn), math.inf, True, warn)
         self.rows = [row for row in self.catalog.rows() if row.reason is None]
         self.distinct = Population(self.rows, settings, None).rows
         self._standing_for = {(row.key, row.status): row.id for row in self.distinct}
@@ -59,7 +59,7 @@ class Study:
 
     def add_run(self, folder: Path) -> None:
         """From `mirror replay --exhaustive --dir FOLDER`."""
-        run = Capture([folder], _warn)
+        run = Capture([folder], warn)
         if [each.stopped for each in run.manifests()] != ["exhausted"]:
             raise UsageError(f"{folder} must hold one replay, which sent everything: run it with --exhaustive")
         with contextlib.closing(Fold(self.settings, accepted.read(self.settings.compare.accepted))) as fold:
@@ -90,7 +90,3 @@ class Study:
     def _distinct_id(self, name: str) -> str | None:
         row: Row | None = self.catalog.by_id.get(name)
         return row and (name if name in self.costs else self._standing_for.get((row.key, row.status)))
-
-
-def _warn(message: str) -> None:
-    print(message, file=sys.stderr)

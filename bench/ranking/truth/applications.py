@@ -1,6 +1,5 @@
 """The applications, and where their files go."""
 
-import os
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from bench.ranking.truth.traffic import datasette, kinto
 from bench.ranking.truth.traffic.drawing import Visit
+from mirror.config.files import replace_file
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,4 @@ class Home:
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    draft.write_bytes(content.encode() if isinstance(content, str) else content)
-    draft.replace(path)
+    replace_file(path, content.encode() if isinstance(content, str) else content)

@@ -97,8 +97,9 @@ class Changes:
         if units[0].indent:
             change.near = self._reach.users((f".{name}" for name in change.defines), file)
             if (owner := file.class_around(beside, units[0].indent)) >= 0:
-                change.near |= self._reach.of(file, owner)
-                change.reach = 0 if OPENING.match(units[0].text) else self._reach.of(file, owner)
+                of_class = self._reach.of(file, owner)
+                change.near |= of_class
+                change.reach = 0 if OPENING.match(units[0].text) else of_class
         else:
             change.near = self._reach.users(change.defines, file)
             change.reach = self._reach.users(change.defines, file, is_at_home=True)
