@@ -5,12 +5,16 @@ import contextlib
 import os
 import queue
 import threading
+import time
+from collections.abc import MutableMapping
+from functools import cache
 from typing import Any
 
 import structlog
 
 _BACKLOG = 1000  # lines; more are dropped
 _EXIT_WAIT = 1.0  # seconds
+_BURST, _INTERVAL = 20, 10.0  # lines of one name, in so many seconds
 
 
 class _Sink:
@@ -36,13 +40,38 @@ class _Sink:
         self._thread.join(_EXIT_WAIT)
 
 
+class _StormLimit:
+    """Lets a few lines of each name through in each interval. The next one says how many were left out."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, tuple[float, int]] = {}
+
+    def __call__(self, _logger: object, _level: str, line: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+        now = time.monotonic()
+        began, count = self._names.get(line["event"], (now, 0))
+        if now - began >= _INTERVAL:
+            if count > _BURST:
+                line["suppressed"] = line.get("suppressed", 0) + count - _BURST
+            began, count = now, 0
+        self._names[line["event"]] = began, count + 1
+        if count >= _BURST:
+            raise structlog.DropEvent
+        return line
+
+
+@cache
+def _shared() -> tuple[_Sink, _StormLimit]:
+    return _Sink(), _StormLimit()
+
+
 def open_log(level: str, style: str) -> Any:
     """A structlog logger. It renders no exception: pass `crash.describe(error)` instead."""
+    sink, limit = _shared()
     on_terminal = os.isatty(2)
     readable = style == "text" or (style == "auto" and on_terminal)
     renderer = structlog.dev.ConsoleRenderer(colors=on_terminal) if readable else structlog.processors.JSONRenderer()
     return structlog.wrap_logger(
-        _Sink(),
-        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso"), renderer],
+        sink,
+        processors=[limit, structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso"), renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
     ).bind()

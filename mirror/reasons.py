@@ -38,6 +38,7 @@ class Reason(StrEnum):
     DELETED = "deleted"
 
     OVERLOAD = "overload"
+    BACKED_OFF = "backed_off"
     TOO_LARGE = "too_large"
     NO_REPLY = "no_reply"
     BODY_OMITTED = "body_omitted"

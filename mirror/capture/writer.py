@@ -27,7 +27,7 @@ class SegmentWriter:
     ) -> None:
         self._folder = folder
         self._command = command
-        self._max_size, self._max_age = max_size, max_age
+        self.max_size, self.max_age = max_size, max_age
         self._make_room = make_room
         self._token = unique_name().partition("-")[2]
         self._path = folder
@@ -45,7 +45,7 @@ class SegmentWriter:
             raise TypeError("only redacted records are written")
         written = 0
         try:
-            too_old = time.monotonic() - self._opened >= self._max_age
+            too_old = time.monotonic() - self._opened >= self.max_age
             if self._fd is not None and (too_old or not os.fstat(self._fd).st_nlink):
                 self.close()
             for record in records:
@@ -69,7 +69,7 @@ class SegmentWriter:
             os.close(fd)
 
     def _append(self, line: bytes) -> None:
-        if self._size + len(line) > self._max_size:
+        if self._size + len(line) > self.max_size:
             self.close()
         fd = self._open() if self._fd is None else self._fd
         done = os.write(fd, line)

@@ -47,6 +47,7 @@ _SERVING = (
     Flag("listen", "proxy.listen", "HOST:PORT", "where clients connect, or unix:PATH (default: 127.0.0.1:8080)"),
     Flag("primary", "primary.url", "URL", "production: its reply goes to the client"),
     Flag("dir", "capture.dir", "DIR", "where records are written (default: captures)"),
+    Flag("admin", "admin.listen", "HOST:PORT", "serve probes, metrics, the gate and a live page here (default: off)"),
     *_TARGETS,
 )
 _WAIT = Flag("wait", "replay.wait", "DURATION", "first wait this long for the targets to come up")

@@ -5,7 +5,7 @@ import argparse
 from mirror.cli.output import warn
 from mirror.cli.settings import settings_for
 from mirror.config import accepted
-from mirror.config.checks import check_serving, check_targets
+from mirror.config.checks import check_folder, check_serving, check_targets
 from mirror.config.keys import default_key_file, key_warnings, read_secret
 from mirror.config.load import load
 from redact import Key
@@ -15,6 +15,8 @@ def run(arguments: argparse.Namespace) -> int:
     settings = settings_for(arguments, warn)
     serves = settings.primary.url is not None or settings == load(None, {})  # a file may be for other commands alone
     warnings = check_serving(settings) if serves else check_targets(settings)
+    if serves and settings.capture.enabled:
+        check_folder("capture.dir", settings.capture.dir)
     key_file = settings.redact.key_file or default_key_file()
     exists = settings.redact.key_file or key_file.exists()
     key = f"{key_file} (id {Key(read_secret(key_file)).id})" if exists else f"{key_file} (to be made)"
@@ -26,7 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
         "candidate": settings.candidate.url or "none: capture only",
         "baseline": settings.baseline.url or "none",
         "writes": ", ".join(route.text for route in settings.candidate.allow_writes) or "not sent",
-        "capture": settings.capture.dir,
+        "capture": settings.capture.dir if settings.capture.enabled else "none",
+        "admin": str(settings.admin.listen or "none").removeprefix("http://"),
         "key": key,
         "accepted": f"{len(accepted.read(settings.compare.accepted))} in {settings.compare.accepted}",
     }

@@ -1,23 +1,19 @@
 """`mirror serve`."""
 
 import argparse
+from functools import partial
 
 import uvloop
 
-from mirror import crash
-from mirror.cli.settings import settings_for
-from mirror.config.checks import check_serving
-from mirror.config.keys import find_secret, key_warnings
-from mirror.log import open_log
+from mirror.cli.settings import config_file, settings_for
+from mirror.supervisor import systemd
+from mirror.supervisor.configuration import Source
 from mirror.supervisor.supervisor import Supervisor
 
 
 def run(arguments: argparse.Namespace) -> int:
-    warnings: list[str] = []
-    settings = settings_for(arguments, warnings.append)
-    warnings += [*check_serving(settings), *key_warnings(settings.redact.key_file, settings.capture.dir)]
-    secret = find_secret(settings.redact.key_file, settings.capture.dir)
-    log = open_log(settings.log.level, settings.log.format)
-    crash.guard_process(log.error)
-    uvloop.run(Supervisor(settings, secret, log).run(warnings))
+    inherited = systemd.inherited_sockets()
+    addresses = {table: systemd.address_of(sock) for table, sock in inherited.items()}
+    source = Source(partial(settings_for, arguments), config_file(arguments), addresses)
+    uvloop.run(Supervisor(source, inherited).run())
     return 0

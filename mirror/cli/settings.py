@@ -13,6 +13,10 @@ SUMMARY_KEY = "MIRROR_SUMMARY_KEY"
 _CONFIG = "MIRROR_CONFIG"
 
 
+def config_file(arguments: argparse.Namespace) -> Path | None:
+    return arguments.config or (Path(os.environ[_CONFIG]) if os.environ.get(_CONFIG) else None)
+
+
 def settings_for(arguments: argparse.Namespace, warn: Callable[[str], None]) -> Settings:
     flags = FLAGS[arguments.command]
     given = [
@@ -23,8 +27,7 @@ def settings_for(arguments: argparse.Namespace, warn: Callable[[str], None]) -> 
         for flag in flags
         if (value := getattr(arguments, flag.name)) is not None
     ]
-    file = arguments.config or (Path(os.environ[_CONFIG]) if os.environ.get(_CONFIG) else None)
-    settings = load(file, os.environ, given)
+    settings = load(config_file(arguments), os.environ, given)
     for advice in misspelt_variables(
         os.environ, [_CONFIG, SUMMARY_KEY, *(flag.variable for each in FLAGS.values() for flag in each)]
     ):

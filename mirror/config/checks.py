@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from pathlib import Path
 
-from mirror.config.serving import ProxySettings, UpstreamSettings
+from mirror.config.serving import ProxySettings, UpstreamSettings, tls_files
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.wire.address import Address
@@ -32,8 +32,7 @@ def check_serving(settings: Settings) -> list[str]:
         raise UsageError("baseline.url is of no use without a candidate; pass --candidate URL")
     _check_tls("proxy", proxy)
     _check_tls("primary", settings.primary)
-    check_folder("capture.dir", settings.capture.dir)
-    return [*check_targets(settings), *_check_loops(settings)]
+    return [*check_targets(settings), *_check_loops(settings), *_check_admin(settings)]
 
 
 def check_targets(settings: Settings) -> list[str]:
@@ -108,8 +107,21 @@ def _check_loops(settings: Settings) -> Iterator[str]:
             yield f"{table}.url leads to the primary, which will get each mirrored request again"
 
 
+def _check_admin(settings: Settings) -> Iterator[str]:
+    admin = settings.admin
+    if admin.listen is None:
+        return
+    for table in ("primary", "candidate", "baseline"):
+        if (url := getattr(settings, table).url) and url.is_same_socket(admin.listen):
+            raise UsageError(f"{table}.url is the admin port; give admin.listen another port")
+    if (admin.listen.port or admin.listen.path) and admin.listen.is_same_socket(settings.proxy.listen):
+        raise UsageError("admin.listen is the proxy's own address; give it another port")
+    if not (admin.read_token() or admin.listen.is_local):
+        yield "the admin port is not on loopback and has no token, so its page and report are off; set admin.token_file"
+
+
 def _check_tls(table: str, settings: ProxySettings | UpstreamSettings) -> None:
-    named = {key: path for key in ("ca_file", "cert_file", "cert_key_file") if (path := getattr(settings, key, None))}
+    named = tls_files(settings)
     for key, path in named.items():
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
             raise UsageError(f"{table}.{key}: cannot read {path}; name a PEM file")

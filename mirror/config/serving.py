@@ -1,10 +1,14 @@
 """The settings that the serving process needs. It gets no others, and so never the key."""
 
+import contextlib
+import os
 import ssl
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from mirror.config import values
+from mirror.config import files, values
 from mirror.config.values import Network, setting
 from mirror.wire.address import Address
 from mirror.wire.pool import Pool
@@ -14,10 +18,18 @@ _PRIVATE = [
     "100.64.0.0/10",  # shared address space, where many clusters put their pods
     *("::1/128", "fc00::/7", "fe80::/10"),
 ]
+_MAX_PROCESSES = 64
+_TLS_FILES = ("ca_file", "cert_file", "cert_key_file")
 
 
 def _no_passphrase() -> str:
     raise ssl.SSLError("the key is encrypted")  # OpenSSL would prompt for it
+
+
+def _processes(value: object) -> int:
+    if values.positive(value) > _MAX_PROCESSES:
+        raise ValueError(f"it must be at most {_MAX_PROCESSES}")
+    return values.positive(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +41,14 @@ class ProxySettings:
     forwarded: str = setting(values.one_of("keep", "append", "off"), "keep")
     marker_header: str = setting(values.header_name, "X-Mirror")
     pass_marker: bool = setting(values.switch, False)
+    processes: int = setting(_processes, 1)
     max_connections: int = setting(values.positive, 10_000)
     head_timeout: float = setting(values.duration, "30s")
     client_timeout: float = setting(values.duration, "60s")
     idle_timeout: float = setting(values.duration, "2m")
     half_close_timeout: float = setting(values.duration, "5s")
     stream_timeout: float = setting(values.duration, "1h")
+    drain_delay: float | None = setting(values.duration)
     drain_timeout: float = setting(values.duration, "15s")
     copy_limit: int = setting(values.size, "1MiB")
     queue_limit: int = setting(values.size, "16MiB")
@@ -82,3 +96,32 @@ class UpstreamSettings:
 class ServingSettings:
     proxy: ProxySettings
     primary: UpstreamSettings
+    files: dict[Path, bytes] = field(repr=False)  # certificates, as they were when they passed the check
+
+    @classmethod
+    def pin(cls, proxy: ProxySettings, primary: UpstreamSettings) -> "ServingSettings":
+        """Raises ValueError."""
+        paths = [*tls_files(proxy).values(), *tls_files(primary).values()]
+        return cls(proxy, primary, {path: files.read_bytes(path) for path in paths})
+
+    @contextlib.contextmanager
+    def unpacked(self) -> Iterator[tuple[ProxySettings, UpstreamSettings]]:
+        """With each certificate in a file in memory, where the system has those: `ssl` reads only files."""
+        with contextlib.ExitStack() as stack:
+
+            def in_memory(path: Path) -> Path:
+                if not (hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd")):
+                    return path
+                file = stack.enter_context(open(os.memfd_create("pem"), "wb"))
+                file.write(self.files[path])
+                file.flush()
+                return Path(f"/proc/self/fd/{file.fileno()}")
+
+            def moved(table: ProxySettings | UpstreamSettings) -> dict[str, Any]:
+                return {key: in_memory(path) for key, path in tls_files(table).items()}
+
+            yield replace(self.proxy, **moved(self.proxy)), replace(self.primary, **moved(self.primary))
+
+
+def tls_files(table: ProxySettings | UpstreamSettings) -> dict[str, Path]:
+    return {key: path for key in _TLS_FILES if (path := getattr(table, key, None))}

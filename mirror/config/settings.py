@@ -7,6 +7,7 @@ from pathlib import Path
 from mirror.compare.rules import Rule as CompareRule
 from mirror.config import openapi, values
 from mirror.config.accepted import DEFAULT_FILE
+from mirror.config.admin import AdminSettings, GateSettings
 from mirror.config.replaying import ReplaySettings
 from mirror.config.serving import ProxySettings, UpstreamSettings
 from mirror.config.sessions import SessionSettings
@@ -18,6 +19,13 @@ from redact.routes import Route
 
 _routes = values.list_of(Route.parse)
 _places = values.list_of(Place.parse)
+_PROBES = ["kube-probe/", "ELB-HealthChecker/", "GoogleHC/", "Envoy/HC", "Consul Health Check"]
+
+
+def _agent(start: str) -> str:
+    if not start:
+        raise ValueError("an empty entry would exclude every request")
+    return start
 
 
 def _switch_or_routes(value: object) -> bool | tuple[Route, ...]:
@@ -66,8 +74,10 @@ class CandidateSettings(TargetSettings):
 
 @dataclass(frozen=True, slots=True)
 class CaptureSettings:
+    enabled: bool = setting(values.switch, True)
     dir: Path = setting(values.path, "captures")
     exclude: tuple[Route, ...] = setting(_routes, [])
+    exclude_agents: tuple[str, ...] = setting(values.list_of(_agent), _PROBES)
     sample: float = setting(values.share, 1)
     segment_size: int = setting(values.size, "64MiB")
     segment_age: float = setting(values.duration, "10m")
@@ -136,5 +146,7 @@ class Settings:
     redact: RedactSettings
     compare: CompareSettings
     replay: ReplaySettings
+    gate: GateSettings
+    admin: AdminSettings
     summary: SummarySettings
     log: LogSettings

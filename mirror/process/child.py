@@ -1,42 +1,50 @@
 """A child process's side of the supervisor.
 
-A child gets its settings pickled on standard input, and two sockets. On `notices` it reports. On `links` it
-receives one end of each new link between the serving process and the worker; when that socket closes, because
+A child gets two sockets. On `notices` it reports, and gets pickled orders, of which the first is its settings. On
+`links` it receives one end of each new link between a serving process and the worker; when that socket closes, because
 the supervisor says so or has died, the child finishes its work and exits.
 """
 
 import asyncio
+import contextlib
+import ctypes
+import os
 import pickle
 import signal
 import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
 import uvloop
+from msgspec import msgpack
 
 from mirror import crash
 from mirror.process.frames import Channel
-from mirror.process.messages import Event, LinkLost, Ready
+from mirror.process.messages import Event, Hurry, LinkLost, Obeyed, Ready
 
 TALLY_INTERVAL = 0.2  # seconds
 FLUSH_TIMEOUT = 40.0  # seconds for the worker to work off a full queue at the end, which takes about ten
-_MAX_BACKLOG = 256 * 1024  # of notices, should the supervisor stall
+_MAX_BACKLOG = 4 * 1024 * 1024  # of notices, should the supervisor stall
 _LOG_INTERVAL = 10.0  # seconds between two lines about one thing
+_ORPHAN_LIFE = 4  # seconds
+_PR_SET_PDEATHSIG = 1
 
 
 class Parent:
-    def __init__(self, notices: Channel, links: socket.socket) -> None:
-        self.notices = notices
+    notices: Channel
+
+    def __init__(self, links: socket.socket) -> None:
+        self.orders = asyncio.Queue[Any]()  # the supervisor bounds what it sends
         self._links = links
         self._logged: dict[tuple[str, object], tuple[float, int]] = {}
 
-    async def accept_links(
-        self, on_link: Callable[[int, Channel], None], on_frame: Callable[[int, bytes], None]
+    async def follow(
+        self, on_order: Callable[[Any], None], on_link: Callable[[int, socket.socket], Awaitable[None]] | None = None
     ) -> None:
-        """Report ready, and call `on_link` with each new link and its number. Returns when the child is to stop."""
+        """Report ready, and pass on each order and each new link with its number. Returns when the child is to stop."""
+        self._obeying = asyncio.create_task(self._obey(on_order))
         self.notices.send(Ready())
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         while True:
@@ -47,11 +55,18 @@ class Parent:
             message, fds, _, _ = socket.recv_fds(self._links, 4, 1)
             if not message:
                 return
-            if fds:
-                number = int.from_bytes(message)
-                on_link(number, await Channel.over(socket.socket(fileno=fds[0]), partial(on_frame, number)))
+            if fds and on_link:
+                await on_link(int.from_bytes(message), socket.socket(fileno=fds[0]))
             else:  # out of descriptors
                 self.notices.send(LinkLost())
+
+    async def _obey(self, on_order: Callable[[Any], None]) -> None:
+        while True:
+            order = await self.orders.get()
+            try:
+                (self.notices.send if isinstance(order, Obeyed) else on_order)(order)
+            except Exception as error:  # noqa: BLE001  it goes on as it was
+                self.error("internal_error", **crash.describe(error))
 
     @property
     def listening(self) -> bool:
@@ -80,14 +95,37 @@ def run_child(work: Callable[[Parent, Any], Awaitable[None]]) -> None:
         signal.signal(number, signal.SIG_IGN)
     crash.guard_process(lambda name, **details: print(name, details, file=sys.stderr))
     notices, links = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:3])
-    settings = pickle.load(sys.stdin.buffer)
+    _end_with(int(sys.argv[3]))
 
     async def main() -> None:
-        parent = Parent(await Channel.over(notices), links)
+        parent = Parent(links)
+        parent.notices = await Channel.over(
+            notices, lambda frame: parent.orders.put_nowait(pickle.loads(msgpack.decode(frame)))
+        )
         crash.guard_loop(parent.error)
+        orphaned = asyncio.create_task(parent.notices.closed.wait())
+        orphaned.add_done_callback(lambda _task: parent.orders.put_nowait(Hurry()))
         try:
-            await work(parent, settings)
+            if not isinstance(settings := await parent.orders.get(), Hurry):
+                await work(parent, settings)
         finally:
             await parent.notices.close(timeout=2)
 
     uvloop.run(main())
+
+
+def inherited_socket() -> socket.socket:
+    return socket.socket(fileno=int(sys.argv[4]))
+
+
+def _end_with(supervisor: int) -> None:
+    """On Linux its death wakes even a child that is stopped or stuck, which then has a few seconds left."""
+
+    def check(*_: object) -> None:
+        if os.getppid() != supervisor:
+            signal.alarm(_ORPHAN_LIFE)
+
+    signal.signal(signal.SIGCONT, check)
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGCONT), 0, 0, 0)
+    check()

@@ -20,6 +20,7 @@ class Channel(asyncio.Protocol):
         self.closed = asyncio.Event()
         self._on_frame = on_frame
         self._buffer = bytearray()
+        self.is_held = False
 
     @classmethod
     async def over(cls, sock: socket.socket, on_frame: Callable[[bytes], None] = lambda _frame: None) -> "Channel":
@@ -40,6 +41,12 @@ class Channel(asyncio.Protocol):
         if self.open:
             frame = _encode(message)
             self._transport.writelines((len(frame).to_bytes(4), frame))
+
+    def hold(self, is_held: bool) -> None:
+        """Stop or resume reading."""
+        if is_held != self.is_held and self.open:
+            self.is_held = is_held
+            (self._transport.pause_reading if is_held else self._transport.resume_reading)()
 
     async def close(self, timeout: float) -> None:
         """Close once the backlog is taken, or after `timeout`."""
@@ -65,7 +72,7 @@ class Channel(asyncio.Protocol):
             asyncio.get_running_loop().call_soon(self._read_on)
 
     def _read_on(self) -> None:
-        if self.open:
+        if self.open and not self.is_held:
             self._transport.resume_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:

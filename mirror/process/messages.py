@@ -34,6 +34,13 @@ class Copy(Struct, array_like=True, gc=False):
         return size + len(reply.fields) + len(reply.body) + len(reply.trailers) if reply else size
 
 
+class Batch(Struct, array_like=True, gc=False):
+    """A frame on a link."""
+
+    until: float  # no later batch on this link has an exchange that ended before this time
+    copies: list[Copy]
+
+
 class Ready(Struct, tag=True):
     """The child is at work."""
 
@@ -51,13 +58,37 @@ class Event(Struct, tag=True):
 
 
 class Tally(Struct, tag=True):
-    """What a child has counted since its last tally. Also its heartbeat."""
+    """What has become of records since the last tally, for the manifest. A link's number is its worker's."""
 
-    handed: dict[int, int] = {}  # copies that the serving process sent, by link
+    handed: dict[int, int] = {}  # copies that a serving process sent, by link
     settled: dict[int, int] = {}  # copies that the worker has written or counted, by link
     unrecorded: list[tuple[str, str, int]] = []  # outcome, reason, count
     deleted: list[str] = []  # segments
     position: tuple[str, int, int] | None = None  # of the worker's writer, once all that is settled was written
 
 
-Notice = Ready | LinkLost | Event | Tally
+class Readings(Struct, tag=True):
+    """What a child has measured since its last readings. Also its heartbeat, so it never waits for the disk."""
+
+    counts: dict[tuple[str, ...], float] = {}  # by a metric's name and labels
+    gauges: dict[str, float] = {}
+    ended: dict[int, int] = {}  # copies whose outcome is in `counts`, by link
+    evidence: bytes = b""  # about those, redacted, for the judge
+
+
+class Ruling(Struct, tag=True):
+    """The judge's answer to the question with this number."""
+
+    number: int
+    content: bytes | None  # None after an error of ours
+
+
+class Obeyed(Struct, tag=True):
+    """An order that the child sends back, which shows that it has followed those before."""
+
+
+Notice = Ready | Obeyed | LinkLost | Event | Tally | Readings | Ruling
+
+
+class Hurry(Struct):
+    """An order: clients are waiting for this process's successor, so it is to stop without delay."""

@@ -24,6 +24,7 @@ class Relay(Call):
         "_answered",
         "_client",
         "_context",
+        "_ended",
         "_fields",
         "_keep_alive",
         "_marked",
@@ -44,11 +45,16 @@ class Relay(Call):
         self._fields, self._marked = context.forwarding.apply(request.fields, client.peer)
         if request.upgrade:
             self._fields += b"\r\nConnection: Upgrade\r\nUpgrade: " + request.upgrade
+        self._ended = 0.0
         self._keep_alive = request.keep_alive
         self._reusable = not request.binds_connection
         self._answered = False  # the client has the whole reply
         self._request_copy = BodyCopy(context.tee, request.length) if request.length else None
         self._reply_copy: BodyCopy | None = None
+
+    @property
+    def is_endless(self) -> bool:
+        return bool(self.reply and _EVENT_STREAM.search(self.reply.fields))
 
     def begin(self, payload: bytes) -> None:
         request, context, fields = self._request, self._context, self._fields
@@ -97,6 +103,8 @@ class Relay(Call):
         framed = payload
         if head.length < 0 and self._request.http11:
             framed = chunk(payload) + last_chunk(reader.trailers) if reader.done else chunk(payload)
+        if reader.done:  # before the client has the reply, so that its next request surely ends later
+            self._ended = time.perf_counter()
         client.write(self._reply_head(head) + framed if first else framed)
         if self._reply_copy is None:
             self._reply_copy = BodyCopy(self._context.tee, head.length)
@@ -124,7 +132,7 @@ class Relay(Call):
                 self.stop(Failure.CLIENT_TIMEOUT)
         elif self._client.half_closed and waited > proxy.half_close_timeout:
             self.stop(Failure.CLIENT_LEFT)
-        elif waited > primary.timeout and (waited > proxy.stream_timeout or not self._is_event_stream()):
+        elif waited > primary.timeout and (waited > proxy.stream_timeout or not self.is_endless):
             self.on_failure(Failure.TIMEOUT)
 
     def stop(self, failure: Failure) -> None:
@@ -176,9 +184,6 @@ class Relay(Call):
     def _ends_by_close(self, head: ReplyHead) -> bool:
         return head.length < 0 and not self._request.http11
 
-    def _is_event_stream(self) -> bool:
-        return bool(self.reply and _EVENT_STREAM.search(self.reply.fields))
-
     def _switch_protocols(self, head: ReplyHead) -> None:
         connection, self.connection = self.connection, None
         assert connection
@@ -227,7 +232,7 @@ class Relay(Call):
             reply = self._reply_copy.finish(head.fields, self._answered, self.reply_reader.trailers)
         elif head:
             reply = Part(head.fields)
-        duration, status = time.perf_counter() - self._started, head.status if head else 0
+        duration, status = (self._ended or time.perf_counter()) - self._started, head.status if head else 0
         return Copy(
             self._time, self._seq, duration, self._marked, request.method, request.target, sent, status, reply, failure
         )

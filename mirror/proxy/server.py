@@ -13,6 +13,7 @@ from mirror.reasons import Failure
 
 _RESERVED_DESCRIPTORS = 24  # for the loop, the listener, links and name look-ups
 _ACCEPT_BATCH = 32  # per turn of the loop, so that a flood of new clients cannot starve the open ones
+_LAST_BATCH = 4096
 _ACCEPT_PAUSE = 0.1  # seconds, when the system has no descriptor left
 _DRAIN_QUIET = 0.25  # seconds; a busy connection gets `Connection: close` on its next reply instead of a race
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
@@ -21,14 +22,18 @@ _FULL = refusal(503, "too many connections")
 
 class Server:
     def __init__(self, context: Context, listener: socket.socket) -> None:
+        self.is_hurried = False  # nobody accepts new clients until this process is gone
         self._context = context
         self._listener = listener
-        self._tls = context.proxy.tls_context()
         self._loop = asyncio.get_running_loop()
         self._clients: set[Client] = set()
         self._opening: set[asyncio.Task[None]] = set()
         listener.setblocking(False)
         self._listen()
+
+    @property
+    def connections(self) -> int:
+        return len(self._clients)
 
     def check_time(self) -> None:
         now = self._context.now()
@@ -39,12 +44,15 @@ class Server:
         """Take no new client, and give the exchanges in flight until the deadline."""
         self._context.draining = True
         self._loop.remove_reader(self._listener)
-        self._accept()
+        if not self.is_hurried:  # closing the socket would reset those who are waiting
+            self._accept(_LAST_BATCH)
         self._listener.close()
         deadline = self._loop.time() + self._context.proxy.drain_timeout
         while self._clients and self._loop.time() < deadline:
             for client in self._connected():
                 client.close_if_idle(_DRAIN_QUIET)
+                if self.is_hurried and client.current and client.current.is_endless:
+                    client.current.stop(Failure.SHUTDOWN)
             await asyncio.sleep(0.02)
         for client in self._connected():
             client.abort(Failure.SHUTDOWN)
@@ -54,13 +62,15 @@ class Server:
 
     def _listen(self) -> None:
         if not self._context.draining:
-            self._loop.add_reader(self._listener, self._accept)
+            # Processes that share the socket take one client at a time, so that they get like shares.
+            batch = _ACCEPT_BATCH if self._context.proxy.processes == 1 else 1
+            self._loop.add_reader(self._listener, self._accept, batch)
 
-    def _accept(self) -> None:
+    def _accept(self, batch: int) -> None:
         # Each client may need a second descriptor, to the primary. Those who are in must always get it.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         limit = min(self._context.proxy.max_connections, (descriptors - _RESERVED_DESCRIPTORS) // 2)
-        for _ in range(_ACCEPT_BATCH):
+        for _ in range(batch):
             try:
                 sock, address = self._listener.accept()
             except OSError as error:
@@ -80,11 +90,10 @@ class Server:
             task.add_done_callback(self._opening.discard)
 
     async def _open(self, client: Client, sock: socket.socket) -> None:
-        handshake = self._context.proxy.head_timeout if self._tls else None
+        tls = self._context.tls
+        handshake = self._context.proxy.head_timeout if tls else None
         try:
-            await self._loop.connect_accepted_socket(
-                lambda: client, sock, ssl=self._tls, ssl_handshake_timeout=handshake
-            )
+            await self._loop.connect_accepted_socket(lambda: client, sock, ssl=tls, ssl_handshake_timeout=handshake)
         except OSError:  # a failed handshake, or a client that has left already
             self._clients.discard(client)
 
@@ -94,6 +103,6 @@ class Server:
         self._context.warn("too_many_connections", limit=limit, advice=advice)
         with sock, contextlib.suppress(OSError):
             sock.setblocking(False)
-            if not self._tls:
+            if not self._context.tls:
                 sock.send(_FULL)
                 sock.recv(65536)  # unread data would turn the close into a reset

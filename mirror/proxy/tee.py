@@ -1,19 +1,23 @@
 """Bounded copies of exchanges, handed to the worker in batches. Nothing here waits: a full queue drops."""
 
 import asyncio
+import time
 from collections import Counter
 
 from mirror import crash
 from mirror.config.serving import ProxySettings
 from mirror.process.child import Parent
 from mirror.process.frames import Channel
-from mirror.process.messages import Copy, Part, Tally
+from mirror.process.messages import Batch, Copy, Part, Tally
+from mirror.process.meter import Meter
 from mirror.reasons import Reason
 
 _BATCH_DELAY = 0.005  # seconds; one write and one wake-up of the worker serve many copies
+_BEAT = 0.02  # seconds; the worker orders the copies of several processes, and waits to hear from each
 _BATCH_BYTES = 256 * 1024
 _COPY_OVERHEAD = 600  # bytes of objects around a queued copy
 _UNCHARGED = 16 * 1024  # of each body in flight, so that a few large ones cannot crowd out all the small ones
+_CLASSES = ("none", "1xx", "2xx", "3xx", "4xx", *["5xx"] * 5)
 
 
 class Tee:
@@ -29,6 +33,17 @@ class Tee:
         self._timer: asyncio.TimerHandle | None = None
         self._handed = Counter[int]()
         self._unrecorded = Counter[tuple[str, str]]()
+        self._meter = Meter()
+        if settings.processes > 1:
+            self._beat()
+
+    def configure(self, settings: ProxySettings) -> None:
+        self.room_in_flight += settings.queue_limit - self._queue_limit
+        self.copy_limit, self._queue_limit = settings.copy_limit, settings.queue_limit
+
+    @property
+    def _queued(self) -> int:
+        return self._batch_bytes + (self._link.backlog if self._link else 0)
 
     def attach(self, number: int, link: Channel) -> None:
         self._link_number, self._link = number, link
@@ -36,7 +51,11 @@ class Tee:
 
     def offer(self, copy: Copy) -> None:
         size = _COPY_OVERHEAD + copy.size
-        if self._batch_bytes + size + (self._link.backlog if self._link else 0) > self._queue_limit:
+        self._meter.counts["requests", _CLASSES[copy.status // 100]] += 1
+        self._meter.observe("primary_duration", copy.duration)
+        if copy.error:
+            self._meter.counts["relay_errors", copy.error] += 1
+        if self._queued + size > self._queue_limit:
             self._unrecorded["dropped", Reason.OVERLOAD] += 1
             self._parent.warn("copies_dropped", advice="the worker is behind and proxy.queue_limit is reached")
             return
@@ -49,16 +68,18 @@ class Tee:
             self._timer = self._loop.call_later(0, self._flush)
 
     def count_refusal(self) -> None:
+        self._meter.counts["requests", "none"] += 1
         self._unrecorded["skipped", Reason.REFUSED] += 1
 
     def count_error(self, error: Exception) -> None:
         self._unrecorded["dropped", Reason.INTERNAL_ERROR] += 1
         self._parent.error("internal_error", **crash.describe(error))
 
-    def report(self) -> None:
+    def report(self, connections: int) -> None:
         if self._parent.listening:
             unrecorded = [(*why, count) for why, count in self._unrecorded.items()]
             self._parent.notices.send(Tally(handed=self._handed, unrecorded=unrecorded))
+            self._parent.notices.send(self._meter.take(connections=connections, queue_bytes=self._queued))
             self._handed.clear()
             self._unrecorded.clear()
 
@@ -66,14 +87,19 @@ class Tee:
         self._flush()
         if self._batch:
             self._unrecorded["dropped", Reason.WORKER_LOST] += len(self._batch)
-        self.report()
+        self.report(0)
         if self._link:
             await self._link.close(timeout)
+
+    def _beat(self) -> None:
+        self._loop.call_later(_BEAT, self._beat)
+        if self._link and not self._queued:
+            self._link.send(Batch(time.time(), []))
 
     def _flush(self) -> None:
         self._timer = None
         if self._batch and self._link and self._link.open:
-            self._link.send(self._batch)
+            self._link.send(Batch(time.time(), self._batch))
             self._handed[self._link_number] += len(self._batch)
             self._batch, self._batch_bytes = [], 0
 

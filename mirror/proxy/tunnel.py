@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Tunnel:
+    is_endless = True
+
     def __init__(self, client: "Client", connection: Connection) -> None:
         self.connection = connection
         self._client = client

@@ -16,9 +16,10 @@ MAX_EXAMPLES = 3
 _MAX_BYTES = 32 * 1024 * 1024  # held in memory, roughly; the rest goes to a temporary file
 _COHORT_BYTES = 1200
 _MARK_BYTES = 300
+_BUCKET_BYTES = 50
 
 
-class Traits(Struct, frozen=True, array_like=True):
+class Traits(Struct, frozen=True, array_like=True, cache_hash=True):
     """All that the fold decides by."""
 
     route: str
@@ -49,6 +50,20 @@ class Cohort(Struct, array_like=True):
     samples: list[Sample] = []
     durations: list[latency.Histogram] = []
 
+    @property
+    def size(self) -> int:
+        """In memory, roughly."""
+        return _own_size(self.traits) + sum(map(_size, self.samples)) + _BUCKET_BYTES * sum(map(len, self.durations))
+
+    def absorb(self, other: "Cohort") -> None:
+        self.count += other.count
+        if other.samples:
+            self.samples = sorted([*self.samples, *other.samples])[:MAX_EXAMPLES]
+        self.durations = self.durations or [{} for _ in other.durations]
+        for histogram, part in zip(self.durations, other.durations, strict=False):
+            for bucket, count in part.items():
+                histogram[bucket] = histogram.get(bucket, 0) + count
+
 
 class Cohorts:
     """Several cohorts may have the same traits: whoever reads them only adds."""
@@ -63,18 +78,18 @@ class Cohorts:
     def add(self, traits: Traits, record: Record, differences: Mapping[Mark, Difference]) -> None:
         if self._bytes > _MAX_BYTES:
             self._spill()
-        if (cohort := self._held.get(traits)) is None:
-            cohort = self._held[traits] = Cohort(traits)
-            parts = len(traits.marks) + sum(len(pair.places) for _, pair in traits.pairs)
-            self._bytes += _COHORT_BYTES + len(traits.route) + _MARK_BYTES * parts
-            self.work += 1 + parts
+        cohort = self._of(traits)
         cohort.count += 1
         if durations := latency.durations(record):
             cohort.durations = cohort.durations or [{} for _ in durations]
             for histogram, milliseconds in zip(cohort.durations, durations, strict=True):
-                self._bytes += 50 * latency.note(histogram, milliseconds)
+                self._bytes += _BUCKET_BYTES * latency.note(histogram, milliseconds)
         if any(not mark.noise for mark in traits.marks):
             self._sample(cohort, record, differences)
+
+    def merge(self, cohort: Cohort) -> None:
+        """For cohorts that are in memory already, and so are never spilled."""
+        self._of(cohort.traits).absorb(cohort)
 
     def __iter__(self) -> Iterator[Cohort]:
         at = 0
@@ -87,6 +102,13 @@ class Cohorts:
     def close(self) -> None:
         if self._file:
             self._file.close()
+
+    def _of(self, traits: Traits) -> Cohort:
+        if (cohort := self._held.get(traits)) is None:
+            cohort = self._held[traits] = Cohort(traits)
+            self._bytes += _own_size(traits)
+            self.work += 1 + _parts(traits)
+        return cohort
 
     def _sample(self, cohort: Cohort, record: Record, differences: Mapping[Mark, Difference]) -> None:
         request, samples = record.request, cohort.samples
@@ -116,6 +138,14 @@ class Cohorts:
             self._chunks.append(self._file.write(msgpack.encode(held[start : start + 1000])))
         self._file.flush()
         self._held, self._bytes = {}, 0
+
+
+def _parts(traits: Traits) -> int:
+    return len(traits.marks) + sum(len(pair.places) for _, pair in traits.pairs)
+
+
+def _own_size(traits: Traits) -> int:
+    return _COHORT_BYTES + len(traits.route) + _MARK_BYTES * _parts(traits)
 
 
 def _size(sample: Sample) -> int:

@@ -1,24 +1,23 @@
 """Folds records and manifests into a report. The same ones give the same report, in any order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from mirror.capture.manifest import Manifest
-from mirror.capture.record import FORMAT, Difference, Record
-from mirror.capture.route import DeclaredRoutes
+from mirror.capture.record import FORMAT, Record
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
-from mirror.reasons import Reason
 from mirror.report import noise, verdict
 from mirror.report.acceptances import Acceptances
-from mirror.report.cohorts import Cohort, Cohorts, Traits
+from mirror.report.cohorts import Cohort, Cohorts
+from mirror.report.describer import Describer, omissions
 from mirror.report.evidence import Evidence, Site
 from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces, whole_of
 from mirror.report.judgement import Cause, Judgement, Shown, identity, judge
-from mirror.report.marks import Mark, Marker
+from mirror.report.marks import Mark
 from mirror.report.model import REWORDINGS, Replay, Report, Timing
 from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
-from mirror.report.routes import Merged, operation
+from mirror.report.routes import Merged
 from mirror.report.totals import Totals
 
 _SECONDS_PER_PART = 60e-6  # that `report` takes for a cohort or a mark, with room for a slow machine
@@ -26,10 +25,10 @@ _SECONDS_PER_PART = 60e-6  # that `report` takes for a cohort or a mark, with ro
 
 class Fold:
     def __init__(self, settings: Settings, accepted: Sequence[Accepted] = ()) -> None:
+        self.unaccepted = Counter[str]()  # in the last report, as `verdict.decide` takes it
         self._settings = settings
         self._accepted = accepted
-        self._declared = DeclaredRoutes(settings.compare)
-        self._marker = Marker(settings.compare)
+        self._describer = Describer(settings.compare)
         self._cohorts = Cohorts()
         self._traffic = Traffic()
         self._unrecorded = Counter[tuple[str, str]]()
@@ -38,26 +37,18 @@ class Fold:
 
     def add(self, record: Record) -> tuple[Mark, ...]:
         """Gives its differences, as they stand before noise is learned."""
-        for message in (record.request, record.response):
-            if message and message.body and message.body.omitted:
-                self._omitted[message.body.omitted] += 1
-        traits, marks = self._describe(record)
+        self._omitted.update(omissions(record))
+        traits, marks = self._describer.describe(record)
         self._traffic.add(traits.route)
         self._cohorts.add(traits, record, marks)
         return traits.marks
 
-    def _describe(self, record: Record) -> tuple[Traits, dict[Mark, Difference]]:
-        request, comparison = record.request, record.comparison
-        declared = self._declared.find(request.method, request.target)
-        route = declared + operation(record.route) if declared else record.route
-        if comparison is None or comparison.outcome == "skipped":
-            reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
-            return Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), {}
-        marks = self._marker.marks(record, comparison)
-        is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
-        how = comparison.outcome, comparison.reason or "", comparison.departure, is_altered
-        pairs = tuple(sorted(comparison.varied.items()))
-        return Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), marks
+    def add_cohorts(self, cohorts: Iterable[Cohort], omitted: Mapping[str, int]) -> None:
+        """Records that were described elsewhere. The cohorts stay as they are."""
+        self._omitted.update(omitted)
+        for cohort in cohorts:
+            self._traffic.add(cohort.traits.route, cohort.count)
+            self._cohorts.merge(cohort)
 
     def count(self, outcome: str, reason: str, count: int = 1) -> None:
         """Exchanges that have no record."""
@@ -74,22 +65,29 @@ class Fold:
     def seconds_to_report(self) -> float:
         return self._cohorts.work * _SECONDS_PER_PART
 
-    def report(self) -> Report:
-        """In three passes: routes, then the evidence of noise on each, then what is left of each exchange."""
+    def report(self, on_judged: Callable[[str, Cohort, str], None] | None = None) -> Report:
+        """In three passes: routes, then the evidence of noise on each, then what is left of each exchange.
+
+        `on_judged` gets each cohort between its route and the name of its count.
+        """
         table, learned = self._learn()
         draft = _Draft(self._settings, self._accepted, table)
         for cohort in self._cohorts:
             route = table.route_of(cohort.traits)
-            draft.add(route, cohort, judge(route.text, cohort.traits, learned))
+            judgement = judge(route.text, cohort.traits, learned)
+            draft.add(route, cohort, judgement)
+            if on_judged:
+                on_judged(route.text, cohort, judgement.outcome)
         for (outcome, reason), count in self._unrecorded.items():
             draft.totals.add(outcome, reason, count)
-        return draft.finish(self._manifests, self._omitted, self._marker.unused())
+        self.unaccepted = draft.totals.open
+        return draft.finish(self._manifests, self._omitted, self._describer.unused())
 
     def findings_of(self, records: Iterable[Record]) -> Iterator[tuple[Record, set[str]]]:
         """For records that were added: the ids of the findings that each one is a part of, rewordings aside."""
         table, learned = self._learn()
         for record in records:
-            traits = self._describe(record)[0]
+            traits = self._describer.describe(record)[0]
             causes = judge(table.route_of(traits).text, traits, learned).causes
             yield record, {identity(cause) for cause in causes if cause.kind not in REWORDINGS}
 
@@ -173,8 +171,3 @@ def _replay(runs: list[Manifest]) -> Replay | None:
     if not stops:
         return None
     return Replay(min(stops, key=lambda stop: stop == "exhausted"), runs[0].coverage if len(runs) == 1 else None)
-
-
-def _is_altered(record: Record) -> bool:
-    """A credential's pseudonym is replaced or refused, and so changes no reply unnoticed."""
-    return any(each.place.startswith("request.") and each.kind != "secret" for each in record.redaction.places)

@@ -36,17 +36,17 @@ def note(histogram: Histogram, milliseconds: float) -> bool:
 
 
 def compare(route: str, expected: Counter[int], actual: Counter[int], own: Counter[int]) -> Latency:
-    old, new, count = _spread(expected), _spread(own), actual.total()
+    old, new, count = spread(expected), spread(own), actual.total()
     is_median_worse = _is_worse(old.p50, new.p50) and new.p25 > old.p75 and count >= _MIN_COUNT
     is_tail_worse = new.p95 >= 4 * old.p95 and new.p95 - old.p95 >= 10 * _MARGIN and count >= 20 * _MIN_COUNT
-    return Latency(route, count, old, _spread(actual), is_median_worse or is_tail_worse)
+    return Latency(route, count, old, spread(actual), is_median_worse or is_tail_worse)
 
 
 def _is_worse(old: float, new: float) -> bool:
     return new >= _FACTOR * old and new - old >= _MARGIN
 
 
-def _spread(histogram: Counter[int]) -> Spread:
+def spread(histogram: Counter[int]) -> Spread:
     ranks = [math.ceil(share * histogram.total()) for share in (0.25, 0.5, 0.75, 0.95)]
     found: list[float] = []
     seen = 0

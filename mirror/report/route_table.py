@@ -24,8 +24,8 @@ class Traffic:
     def __init__(self) -> None:
         self._buckets = array("q", bytes(8 * _BUCKETS))
 
-    def add(self, route: str) -> None:
-        self._buckets[zlib.crc32(route.encode()) % _BUCKETS] += 1
+    def add(self, route: str, count: int = 1) -> None:
+        self._buckets[zlib.crc32(route.encode()) % _BUCKETS] += count
 
     def rank(self, key: tuple[str, bool]) -> tuple[int, int, tuple[str, bool]]:
         digest = zlib.crc32(key[0].encode())

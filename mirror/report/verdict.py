@@ -2,10 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from mirror.config.settings import CompareSettings
 from mirror.reasons import OF_STATE, Reason
 from mirror.report.model import Counts, Verdict
+
+
+class Faults(NamedTuple):
+    """What counts against the candidate, and out of how many."""
+
+    changed: int
+    failed: int
+    asked: int
+
+
+def faults(counts: Counts, open_: Counter[str], skipped: Mapping[str, int], settings: CompareSettings) -> Faults:
+    """What was held back from a failing candidate counts as failed, or backing off would hide an outage."""
+    changed = open_["changed"] + open_["reworded"] * settings.fail_on_reworded
+    held_back = skipped.get(Reason.BACKED_OFF, 0) if open_["failed"] or open_["changed"] else 0
+    return Faults(changed, open_["failed"] + held_back, counts.compared + held_back)
 
 
 def decide(
@@ -14,7 +30,8 @@ def decide(
     lost: int,
     skipped: Mapping[str, int],
     settings: CompareSettings,
-    is_interrupted: bool,
+    is_interrupted: bool = False,
+    table: str = "compare",
 ) -> tuple[Verdict, str]:
     """`open_` counts what is not accepted: `changed`, `failed`, `reworded`, and `flipped` decisions."""
     compared = counts.compared
@@ -25,13 +42,16 @@ def decide(
     reworded = counts.reworded - (open_["reworded"] if settings.fail_on_reworded else 0)
     apart = _listed([(accepted, "accepted"), (reworded, "reworded")])
     apart = apart and f"; {apart} apart"
-    changed = sum(open_[name] for name in failing) - open_["failed"]
-    if compared and (changed / compared > settings.max_changed or open_["failed"] / compared > settings.max_failed):
+    changed, failed, asked = faults(counts, open_, skipped, settings)
+    if asked > compared:
+        apart += f"; {asked - compared} more held back while the candidate kept failing"
+    asked = max(asked, settings.min_compared)  # one fault in the first few is not yet a share
+    if changed / asked > settings.max_changed or failed / asked > settings.max_failed:
         return "fail", f"{numbers} of {compared} compared{flipped}{apart}"
     if not compared:
         return "inconclusive", "nothing was compared"
     if compared < settings.min_compared:
-        return "inconclusive", f"only {compared} compared, and compare.min_compared is {settings.min_compared}"
+        return "inconclusive", f"only {compared} compared, and {table}.min_compared is {settings.min_compared}"
     if unanswered := skipped.get(Reason.UNANSWERED):
         return "inconclusive", f"{unanswered} overdue or turned away when the replay stopped"
     if is_interrupted:

@@ -1,4 +1,4 @@
-"""The worker's way to the disk, and its account of every copy: written, or counted with a reason."""
+"""The worker's way to the disk, and the manifest's account of every copy: written, or counted with a reason."""
 
 import asyncio
 from collections import Counter
@@ -9,36 +9,39 @@ from mirror.capture.writer import SegmentWriter
 from mirror.config.settings import CaptureSettings
 from mirror.process.child import TALLY_INTERVAL, Parent
 from mirror.process.messages import Tally
+from mirror.process.meter import Meter
 from mirror.reasons import Reason
 
-_MAX_PENDING = 64 * 1024 * 1024  # bytes of records that wait for a slow disk
+MAX_PENDING = 64 * 1024 * 1024  # bytes of records that wait for a slow disk
 
 
 class Recorder:
-    def __init__(self, settings: CaptureSettings, parent: Parent) -> None:
-        self._parent = parent
-        segment_size = min(settings.segment_size, settings.disk_cap // 4)
+    def __init__(self, settings: CaptureSettings, parent: Parent, meter: Meter, room: int) -> None:
+        self._parent, self._meter, self._room = parent, meter, room
         self._deleted: dict[str, int] = {}
         self._writer = SegmentWriter(
-            settings.dir,
-            "serve",
-            segment_size,
-            settings.segment_age,
-            make_room=lambda: self._deleted.update(trim(settings.dir, settings.disk_cap - segment_size)),
+            settings.dir, "serve", settings.segment_size, settings.segment_age, self._make_room
         )
+        self.configure(settings)
         self._pending: list[Redacted] = []
-        self._pending_bytes = 0
+        self.pending_bytes = 0
         self._settled = Counter[int]()
         self._unrecorded = Counter[tuple[str, str]]()
         self._closing = asyncio.Event()
         self._task = asyncio.create_task(self._run())
 
+    def configure(self, settings: CaptureSettings) -> None:
+        self._settings = settings
+        self._writer.max_size = min(settings.segment_size, settings.disk_cap // 4)
+        self._writer.max_age = settings.segment_age
+
     def write(self, link: int, record: Redacted) -> None:
-        if self._pending_bytes + len(record.line) > _MAX_PENDING:
+        if self.pending_bytes + len(record.line) > self._room:
+            self._meter.counts["records", "dropped"] += 1
             self.count(link, "dropped", Reason.DISK)
             return
         self._pending.append(record)
-        self._pending_bytes += len(record.line)
+        self.pending_bytes += len(record.line)
         self._settled[link] += 1
 
     def count(self, link: int, outcome: str, reason: str) -> None:
@@ -51,6 +54,9 @@ class Recorder:
         await self._flush()
         self._writer.close()
 
+    def _make_room(self) -> None:
+        self._deleted.update(trim(self._settings.dir, self._settings.disk_cap - self._writer.max_size))
+
     async def _run(self) -> None:
         while not self._closing.is_set():
             await self._flush()
@@ -58,14 +64,18 @@ class Recorder:
 
     async def _flush(self) -> None:
         records, settled, unrecorded = self._pending, self._settled, self._unrecorded
-        self._pending, self._pending_bytes, self._settled, self._unrecorded = [], 0, Counter(), Counter()
+        self._pending, self.pending_bytes, self._settled, self._unrecorded = [], 0, Counter(), Counter()
         written, error = await asyncio.to_thread(self._writer.write, records)
+        self._meter.counts["records", "written"] += written
+        self._meter.counts["records", "dropped"] += len(records) - written
+        self._meter.counts["capture_bytes",] += sum(len(record.line) for record in records[:written])
         if error:
             unrecorded["dropped", Reason.DISK] += len(records) - written
             self._parent.warn("records_dropped", reason=error.strerror or "unknown")
         deleted, self._deleted = self._deleted, {}
         if deleted:
             unrecorded["dropped", Reason.DELETED] += sum(deleted.values())
+            self._meter.counts["records", "deleted"] += sum(deleted.values())
         counts = [(*why, count) for why, count in unrecorded.items()]
         self._parent.notices.send(
             Tally(settled=settled, unrecorded=counts, deleted=list(deleted), position=self._writer.position)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mirror.config.settings import CandidateSettings
+from mirror.config.settings import CandidateSettings, CaptureSettings
 from mirror.reasons import Reason
 from mirror.shadow.writes import write_methods
 from redact import Request
@@ -12,6 +12,13 @@ from redact.routes import Route, segments
 
 def any_matches(routes: Iterable[Route], method: str, path: list[str]) -> bool:
     return any(route.matches(method, path) for route in routes)
+
+
+def is_excluded(request: Request, settings: CaptureSettings) -> bool:
+    """Whether it is neither mirrored nor recorded. A health check is no evidence of how traffic is answered."""
+    if header(request.headers, "user-agent").startswith(settings.exclude_agents):
+        return True
+    return bool(settings.exclude) and any_matches(settings.exclude, request.method, segments(request.target))
 
 
 def select(request: Request, settings: CandidateSettings) -> tuple[Reason | None, bool]:

@@ -5,39 +5,66 @@ import contextlib
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
+from typing import NamedTuple
 
 from mirror.capture.answers import Answers
 from mirror.config.settings import Settings
+from mirror.process.thrift import Thrift
 from mirror.shadow.target import Target
 from redact import Request
 from redact.places import Place
 
 _MAX_PAUSED = 32 * 1024 * 1024  # bytes of exchanges that wait for a second ask; past that, it does not pause
 _PAUSED_OVERHEAD = 30_000
+_OVERDUE = 0.25  # seconds
+
+
+class _Ask(NamedTuple):
+    took: float  # the primary
+    late: float  # our sending
+    started: float
 
 
 class Sender:
     """For one caller, which awaits `turn` before each `send`."""
 
     def __init__(self, settings: Settings, concurrency: int) -> None:
-        wanted = [target for target in (settings.candidate, settings.baseline) if target.url]
-        self._targets = [Target(target, settings.proxy.marker_header, settings.proxy.copy_limit) for target in wanted]
+        self._targets = _targets(settings)
+        self._starting = asyncio.Lock()
         self.limit = concurrency  # the caller may lower it
         self._slots = asyncio.Semaphore(concurrency)
         self._in_flight: set[asyncio.Task[Answers]] = set()
         self._paused: set[asyncio.Task[Answers]] = set()
         self._paused_bytes = 0
-        self._asking: dict[
-            object, tuple[float, float]
-        ] = {}  # how long the primary took for each, and how late we sent it
+        self._asking: dict[object, _Ask] = {}
         self._writing = self._closed = False
         self._one_ended = asyncio.Event()
         self._hurry = asyncio.Event()
 
     async def start(self, on_failure: Callable[[str], None]) -> None:
         """Reads the targets' credentials. `on_failure` is told of each that cannot be read, now or later."""
-        for name, target in zip(("candidate", "baseline"), self._targets, strict=False):
-            await target.credentials.start(partial(_report, on_failure, name))
+        async with self._starting:
+            await _start(self._targets, on_failure)
+
+    async def retarget(self, settings: Settings, on_failure: Callable[[str], None]) -> None:
+        """The same targets, with their limits, certificates and credentials read anew. Live only."""
+        async with self._starting:
+            spare = _targets(settings)
+            try:
+                await _start(spare, on_failure)
+                spare, self._targets = self._targets, spare
+                if self.limit != settings.candidate.concurrency:
+                    self.limit = settings.candidate.concurrency
+                    self._slots = asyncio.Semaphore(self.limit)
+            finally:
+                for target in spare:
+                    target.close()
+
+    @property
+    def overdue(self) -> int:
+        """Asks that have taken so much longer than the primary did that they may yet time out."""
+        now = time.monotonic()
+        return sum(now - ask.started > 2 * ask.took + _OVERDUE for ask in self._asking.values())
 
     @property
     def fields(self) -> list[dict[Place, str]]:
@@ -109,8 +136,8 @@ class Sender:
 
     async def _ask(self, method: str, rendered: list[bytes], is_write: bool, took: float, late: float) -> Answers:
         async with self._slots:
-            queued, busy, token = self._queued(), time.thread_time(), object()
-            self._asking[token] = took, late
+            queued, busy, token = self._queued(), _busy_time(), object()
+            self._asking[token] = _Ask(took, late, time.monotonic())
             asks = [
                 target.ask(method, data, is_write, took) for target, data in zip(self._targets, rendered, strict=True)
             ]
@@ -118,13 +145,13 @@ class Sender:
                 answers = Answers(await asks[0]) if len(asks) == 1 else Answers(*await asyncio.gather(asks[0], asks[1]))
             finally:
                 del self._asking[token]
-            answers.crowded = queued + time.thread_time() - busy
+            answers.crowded = queued + _busy_time() - busy
             return answers
 
     def _queued(self) -> float:
         """How long a target as fast as the primary could keep an ask waiting, only because we send them in bunches."""
         asking = self._asking.values()
-        return min(sum(took for took, _ in asking), max((late for _, late in asking), default=0))
+        return min(sum(ask.took for ask in asking), max((ask.late for ask in asking), default=0))
 
     def _start(
         self,
@@ -146,6 +173,21 @@ class Sender:
     async def _next_end(self) -> None:
         self._one_ended.clear()
         await self._one_ended.wait()
+
+
+def _targets(settings: Settings) -> list[Target]:
+    wanted = [target for target in (settings.candidate, settings.baseline) if target.url]
+    return [Target(target, settings.proxy.marker_header, settings.proxy.copy_limit) for target in wanted]
+
+
+async def _start(targets: list[Target], on_failure: Callable[[str], None]) -> None:
+    for name, target in zip(("candidate", "baseline"), targets, strict=False):
+        await target.credentials.start(partial(_report, on_failure, name))
+
+
+def _busy_time() -> float:
+    """A clock of the time in which this loop could not read a reply."""
+    return time.thread_time() + Thrift.rested
 
 
 def _report(on_failure: Callable[[str], None], target: str, message: str) -> None:

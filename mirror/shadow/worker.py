@@ -1,233 +1,65 @@
-"""Takes each copy to its one end: asked and compared, or skipped; then recorded, or counted."""
+"""The worker's parts, and how they follow reloads and the end."""
 
 import asyncio
-import contextlib
-import random
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 
-from msgspec import msgpack
-
-from mirror import crash
-from mirror.capture.answers import Answer, Answers, has_answered
-from mirror.capture.record import Record, new_id
-from mirror.capture.requests import recorded_answer, restore
-from mirror.capture.sealing import Lineage, Redacted, Sealer
-from mirror.config.settings import Settings
-from mirror.process.child import Parent
-from mirror.process.messages import Copy, Part
+from mirror.process.child import TALLY_INTERVAL, Parent
+from mirror.process.messages import Copy, Hurry
+from mirror.process.thrift import Thrift
 from mirror.reasons import Reason
-from mirror.shadow.recorder import Recorder
-from mirror.shadow.repeats import RecentWrites, Repeats
-from mirror.shadow.second_asks import SecondAsks
-from mirror.shadow.selection import RateCap, any_matches, is_stream, select
-from mirror.shadow.sender import Sender
-from mirror.state.sessions import is_sampled
-from mirror.state.steps import Step
-from mirror.state.tracker import Tracker
-from mirror.wire.fields import to_pairs
-from redact import Body, Key, Redactor, Request, Response
-from redact.routes import segments
+from mirror.shadow.account import Account
+from mirror.shadow.intake import Intake
+from mirror.shadow.orders import WorkerSettings
+from mirror.shadow.run import Run
 
-_MAX_AGE = 20.0  # seconds; later than that, a difference says more about changing data than about the candidate
-_GRACE = 3.0  # seconds without an answer, after which the worker stops waiting at the end
-_LAST_CALL = 10.0  # seconds, after which it stops in any case
-_BUSY = 10.0  # seconds after a write, in which a second ask of its path does not pause
-_WAITING_OVERHEAD = 2000  # bytes of objects around a waiting exchange
-_decode = msgpack.Decoder(list[Copy]).decode
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class WorkerSettings:
-    settings: Settings
-    secret: bytes
-    run: str
-
-
-@dataclass(slots=True, repr=False)
-class _Job:
-    link: int
-    seq: int
-    request: Request
-    primary: Answer
-    size: int
-    step: Step
-    record: Record | None = None  # where the targets get its redacted request
-    earlier: Answer | Record | None = None
+_STALE = 0.5  # seconds; in a hurry, an older copy is only counted
 
 
 class Worker:
-    def __init__(self, given: WorkerSettings, parent: Parent) -> None:
-        self._settings = settings = given.settings
-        self._parent = parent
-        self._sealer = Sealer(Redactor(Key(given.secret), settings.redact.policy), given.run, settings)
-        self._recorder = Recorder(settings.capture, parent)
-        self._sender = Sender(settings, settings.candidate.concurrency)
-        self._tracker = Tracker(settings, settings.candidate.redact_requests)
-        self._rate = RateCap(settings.candidate.rate, time.monotonic())
-        self._writes = RecentWrites()
-        self._repeats = Repeats[Answer | Record](self._writes)
-        self._second_asks = SecondAsks(settings, self._rate)
-        self._waiting: asyncio.Queue[_Job] = asyncio.Queue()
-        self._waiting_bytes = 0
-        self._silence: asyncio.Timeout | None = None
-        self._dispatcher = asyncio.create_task(self._dispatch())
+    def __init__(self, given: WorkerSettings, parent: Parent, thrift: Thrift) -> None:
+        self.intake = Intake(given.settings.proxy.processes > 1, self._admit)
+        self._parent, self._thrift = parent, thrift
+        self._account = Account(given, parent, thrift)
+        self._run = Run(self._fitted(given), parent, self._account)
+        self._ending: dict[Run, asyncio.Task[None]] = {}
+        self._is_hurried = False
+        self._tick()
 
-    def receive(self, link: int, frame: bytes) -> None:
-        for copy in _decode(frame):
-            with self._boundary(link):
-                self._admit(link, copy)
+    def obey(self, order: WorkerSettings | Hurry) -> None:
+        if isinstance(order, Hurry):
+            self._is_hurried = True
+            for run in (self._run, *self._ending):
+                run.hurry()
+            return
+        if order.run == self._run.name:
+            self._run.configure(self._fitted(order))
+        else:
+            old, self._run = self._run, Run(self._fitted(order), self._parent, self._account)
+            self._ending[old] = asyncio.create_task(old.close())
+            self._ending[old].add_done_callback(lambda _task: self._ending.pop(old))
+        self._account.configure(order)
 
     async def close(self) -> None:
-        """Go on while the targets keep answering, for a limited time, and record the rest as cut off."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LAST_CALL), asyncio.timeout(_GRACE) as self._silence:
-                await self._waiting.join()
-                await self._sender.idle()
-        self._silence = None
-        self._dispatcher.cancel()
-        await self._sender.close()
-        while not self._waiting.empty():
-            self._finish(self._waiting.get_nowait(), Reason.SHUTDOWN)
-            await asyncio.sleep(0)
-        await self._recorder.close()
+        await self.intake.ended()
+        await asyncio.gather(self._run.close(), *self._ending.values())
+        await self._account.close()
+
+    def _fitted(self, given: WorkerSettings) -> WorkerSettings:
+        settings, room = given.settings, self._thrift.room
+        sessions = replace(settings.sessions, memory=room(settings.sessions.memory, 1 / 16))
+        return replace(given, settings=replace(settings, sessions=sessions))
 
     def _admit(self, link: int, copy: Copy) -> None:
-        request, primary = _exchange(copy)
-        excluded, candidate = self._settings.capture.exclude, self._settings.candidate
-        if excluded and any_matches(excluded, request.method, segments(request.target)):
-            self._recorder.count(link, "skipped", Reason.EXCLUDED)
-            return
-        reason, is_write = select(request, candidate)
-        reason = Reason.MARKED if copy.marked else reason if candidate.url else Reason.NO_CANDIDATE
-        record = self._sealer.live(copy.seq, request, primary, None).record if candidate.redact_requests else None
-        followed = (restore(record.request), recorded_answer(record)) if record else (request, primary)
-        step = self._tracker.note(record.id if record else new_id(), *followed, is_write, reason is None)
-        job = _Job(link, copy.seq, request, primary, _WAITING_OVERHEAD + copy.size, step, record)
-        if is_write:
-            self._writes.note(request, primary.time)
-        if reason := reason or self._reason_to_skip(job):
-            self._finish(job, reason)
+        if self._is_hurried and time.time() - copy.time - copy.duration > _STALE:
+            self._account.count(link, "dropped", Reason.SHUTDOWN)
+        elif self._thrift.is_short_of_memory:
+            self._parent.warn("short_of_memory", advice="copies are dropped; raise the container's memory limit")
+            self._account.count(link, "dropped", Reason.OVERLOAD)
         else:
-            self._waiting_bytes += job.size
-            self._waiting.put_nowait(job)
+            self._run.admit(link, copy)
 
-    def _reason_to_skip(self, job: _Job) -> Reason | None:
-        request, reply = job.step.request.message, job.primary.reply
-        if not is_sampled(job.step.origin.session, self._settings.candidate.sample):
-            return Reason.SAMPLED_OUT
-        if is_stream(request, reply.headers if reply else ()):
-            return Reason.STREAM
-        if reply is None or not has_answered(reply, job.primary.failure) or (job.primary.failure and job.step.is_write):
-            return Reason.NO_REPLY
-        # A write whose reply cannot be compared is still sent: later requests depend on it.
-        for body in (request.body, b"" if job.step.is_write or job.primary.failure else reply.body):
-            if isinstance(body, Body):
-                return (
-                    Reason(body.omitted) if body.omitted in (Reason.TOO_LARGE, Reason.OVERLOAD) else Reason.BODY_OMITTED
-                )
-        if self._waiting_bytes + job.size > self._settings.proxy.queue_limit:
-            return Reason.OVERLOAD
-        return Reason.RATE_CAP if self._rate.take(time.monotonic()) else None
-
-    async def _dispatch(self) -> None:
-        await self._sender.start(lambda message: self._parent.warn("credential_failed", reason=message))
-        while True:
-            job = await self._waiting.get()
-            try:
-                if (early := job.primary.time + self._tracker.horizon - time.time()) > 0 < self._tracker.horizon:
-                    await asyncio.sleep(min(early, self._tracker.horizon))
-                await self._sender.turn(job.step.is_write, partial(self._tracker.is_ready, job.step))
-            except asyncio.CancelledError:
-                self._finish(job, Reason.SHUTDOWN)
-                raise
-            self._waiting_bytes -= job.size
-            if time.time() - job.primary.time > _MAX_AGE:
-                self._finish(job, Reason.OVERLOAD)
-            else:
-                with self._boundary(job.link):
-                    self._send(job)
-            self._waiting.task_done()
-
-    def _send(self, job: _Job) -> None:
-        if reason := self._tracker.obstacle(job.step):
-            self._finish(job, reason)
-            return
-        requests = self._tracker.requests(job.step, self._sender.fields)
-        if not job.step.is_write:
-            job.earlier = self._repeats.swap(job.request, job.primary.time, job.size, job.record or job.primary)
-        late = max(0, time.time() - job.primary.time - self._tracker.horizon)
-        self._sender.send(requests, job.step.is_write, job.primary.duration, late, partial(self._answered, job))
-
-    def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:
-        if asking.cancelled():
-            self._finish(job, Reason.SHUTDOWN)
-            return
-        with self._boundary(job.link):
-            answers = asking.result()
-            if self._silence and answers.candidate.reply and not self._silence.expired():
-                self._silence.reschedule(asyncio.get_running_loop().time() + _GRACE)
-            for name, answer in (("candidate", answers.candidate), ("baseline", answers.baseline)):
-                if answer and answer.failure:
-                    self._parent.warn(f"{name}_failed", reason=answer.failure)
-            answers.earlier = job.earlier
-            self._tracker.take_in(job.step, answers)
-            sealed = self._seal(job, answers)
-            pause = None if job.step.is_write else self._second_asks.pause(sealed.record)
-            if pause is None:
-                self._record(job, sealed)
-                return
-            if self._writes.touched_path(job.request, job.primary.time - _BUSY):
-                pause = 0
-            on_end = partial(self._answered_again, job, answers, sealed)
-            self._sender.send_again(job.step.sent, job.primary.duration, pause, job.size + len(sealed.line), on_end)
-
-    def _answered_again(self, job: _Job, answers: Answers, sealed: Redacted, again: Answers | None) -> None:
-        with self._boundary(job.link):
-            if again:
-                self._tracker.take_in_again(job.step, again)
-            # On a shared database, a write in between would pass for the candidate's noise.
-            if again and (answers.baseline or not self._writes.touched_path(job.request, answers.candidate.started)):
-                answers.again = again
-                sealed = self._seal(job, answers)
-            self._record(job, sealed)
-
-    def _finish(self, job: _Job, reason: Reason) -> None:
-        with self._boundary(job.link):
-            self._tracker.unsent(job.step, reason)
-            self._record(job, self._seal(job, None if reason == Reason.NO_CANDIDATE else reason))
-
-    def _seal(self, job: _Job, asked: Answers | Reason | None) -> Redacted:
-        lineage = Lineage(job.step.origin.id, job.step.origin.session, job.step.needs)
-        if job.record and asked:
-            return self._sealer.replayed(self._sealer.with_lineage(job.record, lineage), asked)
-        return self._sealer.live(job.seq, job.request, job.primary, asked, lineage)
-
-    def _record(self, job: _Job, sealed: Redacted) -> None:
-        comparison = sealed.record.comparison
-        is_dull = comparison and comparison.outcome == "equal" and not job.step.may_be_needed
-        if is_dull and random.random() >= self._settings.capture.sample:
-            self._recorder.count(job.link, "equal", Reason.SAMPLED_OUT)
-        else:
-            self._recorder.write(job.link, sealed)
-
-    @contextlib.contextmanager
-    def _boundary(self, link: int) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
-            self._parent.error("internal_error", **crash.describe(error))
-            self._recorder.count(link, "dropped", Reason.INTERNAL_ERROR)
-
-
-def _exchange(copy: Copy) -> tuple[Request, Answer]:
-    request = Request(copy.method.decode("latin-1"), copy.target.decode("latin-1"), *_message(copy.request))
-    reply = Response(copy.status, *_message(copy.reply)) if copy.reply else None
-    return request, Answer(reply, copy.error, copy.time + copy.duration, copy.duration)
-
-
-def _message(part: Part) -> tuple[list[tuple[str, str]], bytes | Body, list[tuple[str, str]]]:
-    body = Body(omitted=part.omitted, bytes=part.size) if part.omitted else part.body
-    return to_pairs(part.fields), body, to_pairs(part.trailers) if part.trailers else []
+    def _tick(self) -> None:
+        asyncio.get_running_loop().call_later(TALLY_INTERVAL, self._tick)
+        self._thrift.tick()
+        self._account.report(self._run.gauges())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import pickle
 import signal
 import socket
@@ -25,21 +26,33 @@ class Child:
         with their_notices, their_links:
             fds = [sock.fileno() for sock in (their_notices, their_links, *inherited)]
             # -P keeps the working directory off the module path.
-            command = [sys.executable, "-P", "-m", module, *map(str, fds)]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, pass_fds=fds)
+            command = [sys.executable, "-P", "-m", module, *map(str, (*fds[:2], os.getpid(), *fds[2:]))]
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=fds)
         self.pid = self._process.pid
-        assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
-            pickle.dump(settings, pipe)
+        self._notices: Channel | None = None
+        self._early_orders = [settings]
+
+    @property
+    def backlog(self) -> int:
+        """Bytes of orders that it has not taken yet."""
+        return self._notices.backlog if self._notices else 0
 
     async def watch(self, on_notice: Callable[[Notice], None]) -> int:
         """Pass on every notice until the child is gone. Returns its exit code."""
-        notices = await Channel.over(self._notices_socket, lambda frame: on_notice(_decode(frame)))
-        await notices.closed.wait()
+        self._notices = await Channel.over(self._notices_socket, lambda frame: on_notice(_decode(frame)))
+        while self._early_orders:
+            self.tell(self._early_orders.pop(0))
+        await self._notices.closed.wait()
         self._links.close()
         while (code := self._process.poll()) is None:  # noqa: ASYNC110  a thread could not be cancelled
             await asyncio.sleep(0.005)
         return code
+
+    def tell(self, order: object) -> None:
+        if self._notices:
+            self._notices.send(pickle.dumps(order))
+        else:
+            self._early_orders.append(order)
 
     def hand_link(self, number: int, end: socket.socket) -> None:
         with end, contextlib.suppress(OSError):  # if the child is gone, its successor gets a new link

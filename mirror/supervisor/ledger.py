@@ -10,52 +10,57 @@ from mirror.capture.record import format_time
 from mirror.capture.writer import Position, records_after
 from mirror.process.messages import Tally
 from mirror.reasons import Reason
+from mirror.supervisor.debts import Debts
+
+_MAX_UNSAVED = 100  # manifests that wait for a full disk
 
 
 class Ledger:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.manifest = manifest
+    manifest: Manifest
+
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, nothing is written."""
         self.totals = Counter[str]()
         self._folder = folder
-        self._unsettled = Counter[int]()  # by link
-        self._last_dead_link = 0
+        self._debts = Debts()
         self._position: Position | None = None
-        self._saved = b""
+        self._open: dict[str, tuple[Manifest, bytes]] = {}  # by run, with what the disk has of each
+
+    def begin(self, run: str, candidate: str | None) -> None:
+        if self._open:
+            self.end("reload")
+        self.manifest = Manifest(run=run, command="serve", candidate=candidate, started=format_time(time.time()))
+        self._open[run] = self.manifest, b""
+        if len(self._open) > _MAX_UNSAVED:
+            del self._open[next(iter(self._open))]
 
     def add(self, tally: Tally) -> None:
         for outcome, reason, count in tally.unrecorded:
             self._count(outcome, reason, count)
         self.manifest.note_deleted(tally.deleted)
-        self._unsettled.update(tally.handed)
-        self._unsettled.subtract(tally.settled)
         self._position = tally.position or self._position
-        self._write_off()
+        self._count("dropped", Reason.WORKER_LOST, self._debts.note(tally.handed, tally.settled))
 
-    async def worker_gone(self, last_link: int) -> None:
-        """What was handed over on links up to this one, and is neither settled nor on the disk, is lost."""
+    async def worker_gone(self, link: int) -> None:
+        """What was handed over on this link, and is neither settled nor on the disk, is lost."""
         position, self._position = self._position, None
-        if position:
-            written = await asyncio.to_thread(records_after, self._folder, position)
-            self._unsettled[last_link] -= written
-        self._last_dead_link = last_link
-        self._write_off()
+        written = await asyncio.to_thread(records_after, self._folder, position) if position and self._folder else 0
+        self._count("dropped", Reason.WORKER_LOST, self._debts.note({}, {link: written}, dead=link))
 
-    def end(self) -> None:
-        self.manifest.ended, self.manifest.stopped = format_time(time.time()), "shutdown"
+    def end(self, why: str) -> None:
+        self.manifest.ended, self.manifest.stopped = format_time(time.time()), why
 
     async def save(self) -> None:
         """Raises OSError. The counts stay in memory, for the next try."""
-        content = encode_manifest(self.manifest)
-        if content != self._saved:
-            await asyncio.to_thread(write_manifest, self._folder, self.manifest.run, content)
-            self._saved = content
-
-    def _write_off(self) -> None:
-        for link, count in list(self._unsettled.items()):
-            if link <= self._last_dead_link and count >= 0:
-                self._count("dropped", Reason.WORKER_LOST, self._unsettled.pop(link))
+        for run, (manifest, saved) in list(self._open.items()):
+            content, has_ended = encode_manifest(manifest), manifest is not self.manifest
+            if self._folder and content != saved:
+                await asyncio.to_thread(write_manifest, self._folder, run, content)
+            self._open[run] = manifest, content
+            if has_ended:
+                del self._open[run]
 
     def _count(self, outcome: str, reason: str, count: int) -> None:
-        if count:
+        if count and self._folder:
             self.manifest.count(time.time(), outcome, reason, count)
             self.totals[f"{outcome}.{reason}"] += count

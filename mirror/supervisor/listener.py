@@ -1,4 +1,4 @@
-"""The listening socket. The supervisor owns it, so clients queue while a serving process restarts."""
+"""A listening socket. The supervisor owns it, so clients queue while a serving process restarts."""
 
 import contextlib
 import os
@@ -10,23 +10,25 @@ from mirror.errors import UsageError
 from mirror.wire.address import Address
 
 _BACKLOG = 4096
+_FLAGS = {"proxy.listen": "--listen", "admin.listen": "--admin"}
 
 
 class Listener:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, setting: str, address: Address, inherited: socket.socket | None) -> None:
+        self.is_inherited = inherited is not None
         try:
-            self.socket = _unix(address.path) if address.path else _tcp(address)
+            self.socket = inherited or (_unix(address.path) if address.path else _tcp(address))
         except OSError as error:
             problem = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            where = str(address).removeprefix("http://")
+            where, flag = str(address).removeprefix("http://"), _FLAGS[setting]
             raise UsageError(
-                f"proxy.listen: cannot listen on {where}: {problem}; pass --listen with another address"
+                f"{setting}: cannot listen on {where}: {problem}; pass {flag} with another address"
             ) from None
         self.address = address if address.path else replace(address, port=self.socket.getsockname()[1])
 
     def close(self) -> None:
         self.socket.close()
-        if self.address.path:
+        if self.address.path and not self.is_inherited:
             with contextlib.suppress(OSError):
                 os.unlink(self.address.path)
 

@@ -1,156 +1,153 @@
-"""Keeps both children running until SIGTERM, then stops them in order: serving first, the worker last."""
+"""The life of `serve`: it starts, follows reloads, and at SIGTERM stops serving first and the worker last."""
 
 import asyncio
 import contextlib
 import resource
 import signal
 import socket
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from mirror import crash
-from mirror.capture.manifest import Manifest
-from mirror.capture.record import format_time, unique_name
-from mirror.config.serving import ServingSettings
-from mirror.config.settings import Settings
-from mirror.process.child import FLUSH_TIMEOUT
-from mirror.process.messages import Event, Notice, Ready, Tally
-from mirror.shadow.worker import WorkerSettings
-from mirror.supervisor.child import Child
+from mirror.admin.orders import keeps_evidence
+from mirror.admin.state import State
+from mirror.capture.record import unique_name
+from mirror.errors import UsageError
+from mirror.log import open_log
+from mirror.shadow.orders import WorkerSettings, is_same_run
+from mirror.supervisor.configuration import Configuration, Source
+from mirror.supervisor.family import TICK, Family
 from mirror.supervisor.ledger import Ledger
 from mirror.supervisor.listener import Listener
+from mirror.supervisor.systemd import Notifier
 
-_TICK = 0.5  # seconds between savings of the manifest
-_SILENT_TICKS = 60  # after which a worker is taken for stuck, and replaced
-_FIRST_BACKOFF, _LAST_BACKOFF = 0.05, 5.0  # seconds before a restart
-_STOP_WAIT = FLUSH_TIMEOUT + 5  # seconds that a child gets to stop, on top of the drain
+_RELOAD_PAUSE = 0.1  # seconds, in which further signals become one reload
 _MAX_DESCRIPTORS = 1 << 20
 
 
-@dataclass(slots=True)
-class _Role:
-    name: str
-    spawn: Callable[[], Child]
-    child: Child | None = None
-    stopping: bool = False
-    silent_ticks: int = 0
-
-
 class Supervisor:
-    def __init__(self, settings: Settings, secret: bytes, log: Any) -> None:
-        self._settings = settings
-        self._log = log
-        run, candidate = unique_name(), settings.candidate
-        label = candidate.label or (str(candidate.url) if candidate.url else None)
-        manifest = Manifest(run=run, command="serve", candidate=label, started=format_time(time.time()))
-        self._ledger = Ledger(settings.capture.dir, manifest)
-        serving = ServingSettings(settings.proxy, settings.primary)
-        self._serving = _Role("proxy", lambda: Child("mirror.proxy", serving, [self._listener.socket]))
-        self._worker = _Role("worker", lambda: Child("mirror.shadow", WorkerSettings(settings, secret, run)))
-        self._link = 0
-        self._saving_failed = False
-        self._stop = asyncio.Event()
+    def __init__(self, source: Source, inherited: Mapping[str, socket.socket]) -> None:
+        """Raises UsageError."""
+        self._source = source
+        self._stop, self._reload = asyncio.Event(), asyncio.Event()
+        signal.signal(signal.SIGHUP, lambda *_: self._reload.set())  # until the loop runs; it would be fatal
+        self._notifier = Notifier()
+        self._given = source.read()
+        settings = self._given.settings
+        _raise_descriptor_limit()
+        admin = settings.admin.listen
+        self._admin = Listener("admin.listen", admin, inherited.get("admin")) if admin else None
+        self._listener = Listener("proxy.listen", settings.proxy.listen, inherited.get("proxy"))
+        self._ledger = Ledger(settings.capture.dir if settings.capture.enabled else None)
+        self._state = State()
+        self._family = Family(self._listener, self._ledger, self._state, self._notifier.alive, lambda: self._log)
+        self._epoch = 0
+        self._saving_failed = self._is_impatient = False
 
-    async def run(self, warnings: list[str]) -> None:
+    async def run(self) -> None:
         loop = asyncio.get_running_loop()
+        self._adopt(self._given, None)
+        crash.guard_process(self._log.error)
         crash.guard_loop(self._log.error)
         loop.add_signal_handler(signal.SIGTERM, self._stop.set)
         loop.add_signal_handler(signal.SIGINT, self._interrupted)
-        loop.add_signal_handler(signal.SIGHUP, partial(self._log.warning, "not_reloaded", advice="restart instead"))
-        _raise_descriptor_limit()
-        self._listener = Listener(self._settings.proxy.listen)
-        for warning in warnings:
-            self._log.warning("check_settings", advice=warning)
-        async with asyncio.TaskGroup() as tasks:
-            serving, worker = (tasks.create_task(self._keep(role)) for role in (self._serving, self._worker))
-            tasks.create_task(self._tick(until=worker))
+        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+            self._family.start(tasks)
+            await asyncio.sleep(0)  # the children start while the admin port's modules are loaded
+            if self._admin:
+                await self._open_admin_port(self._admin, stack)
+            following = [tasks.create_task(each) for each in (self._follow_reloads(), self._follow_files())]
+            has_ended = asyncio.Event()
+            tasks.create_task(self._keep_saving(until=has_ended))
             await self._stop.wait()
-            self._log.info("stopping")
-            self._listener.close()
-            if self._worker.child:
-                self._worker.child.wake()
-            await self._end(self._serving, serving, self._settings.proxy.drain_timeout + _STOP_WAIT)
-            await self._end(self._worker, worker, _STOP_WAIT)
-        self._ledger.end()
+            for task in following:
+                task.cancel()
+            await self._drain()
+            has_ended.set()
+        self._ledger.end("shutdown")
         await self._save()
         self._log.info("stopped", unrecorded=dict(self._ledger.totals))
 
+    async def _open_admin_port(self, listener: Listener, stack: contextlib.AsyncExitStack) -> None:
+        from mirror.admin.server import serving
+
+        stack.callback(listener.close)
+        await stack.enter_async_context(serving(listener.socket, self._state))
+        self._log.info("admin_listening", address=str(listener.address))
+
+    async def _drain(self) -> None:
+        proxy = self._given.settings.proxy
+        self._log.info("stopping")
+        self._notifier.stopping()
+        self._state.is_draining = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(proxy.drain_delay or 0):
+                while not self._is_impatient:  # noqa: ASYNC110  only a second Ctrl-C ends it early
+                    await asyncio.sleep(0.05)
+        await self._family.stop(proxy.drain_timeout)
+
     def _interrupted(self) -> None:
-        if self._stop.is_set() and self._serving.child:  # a second Ctrl-C does not wait for the drain
-            self._serving.child.kill()
+        if self._stop.is_set():  # a second Ctrl-C does not wait for the drain
+            self._is_impatient = True
+            self._family.kill_serving()
         self._stop.set()
 
-    async def _keep(self, role: _Role) -> None:
-        backoff = _FIRST_BACKOFF
-        while not role.stopping:
-            started = time.monotonic()
-            try:
-                role.child, role.silent_ticks = role.spawn(), 0
-            except OSError as error:
-                self._log.error("child_not_started", process=role.name, reason=error.strerror)
+    def _adopt(self, given: Configuration, old: Configuration | None) -> None:
+        settings, candidate = given.settings, given.settings.candidate
+        self._given = given
+        self._log: Any = open_log(settings.log.level, settings.log.format)
+        for warning in given.warnings:
+            self._log.warning("check_settings", advice=warning)
+        goes_on = old and old.secret == given.secret and is_same_run(old.settings, settings)
+        if not goes_on:
+            self._ledger.begin(unique_name(), candidate.label or (str(candidate.url) if candidate.url else None))
+        if not (old and goes_on and keeps_evidence(old.settings.compare, settings.compare)):
+            self._epoch += 1
+        run = self._ledger.manifest.run
+        self._state.configure(settings, given.token, given.accepted, run, self._epoch)
+        self._family.configure(given.serving, WorkerSettings(settings, given.secret, run, self._epoch))
+
+    async def _follow_files(self) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            if await asyncio.to_thread(self._source.has_changed):
+                self._reload.set()
+
+    async def _follow_reloads(self) -> None:
+        await self._family.is_up.wait()
+        address = replace(self._listener.address, tls=bool(self._given.settings.proxy.cert_file))
+        problem = ""
+        while True:
+            self._notifier.ready(f"the last reload failed: {problem}" if problem else f"serving on {address}")
+            await asyncio.sleep(_RELOAD_PAUSE)
+            await self._reload.wait()
+            self._reload.clear()
+            self._notifier.reloading()
+            problem = await self._try_reload()
+            self._state.note_reload(not problem)
+            if problem:
+                self._log.error("not_reloaded", reason=problem, advice="the old settings stay")
             else:
-                self._connect()
-                code = await role.child.watch(partial(self._notice, role))
-                role.child = None
-                if role is self._worker:
-                    await self._ledger.worker_gone(self._link)
-                if role.stopping:
-                    return
-                self._log.error("child_died", process=role.name, exit_code=code)
-            backoff = _FIRST_BACKOFF if time.monotonic() - started > _LAST_BACKOFF else min(2 * backoff, _LAST_BACKOFF)
-            await asyncio.sleep(backoff)
+                self._log.info("reloaded", candidate=self._ledger.manifest.candidate, run=self._ledger.manifest.run)
 
-    async def _end(self, role: _Role, keeper: asyncio.Task[None], timeout: float) -> None:
-        role.stopping = True
-        if role.child is None:
-            keeper.cancel()
-            return
-        role.child.ask_to_stop()
-        await asyncio.wait([keeper], timeout=timeout)
-        if role.child:
-            self._log.error("child_killed", process=role.name, reason="it did not stop in time")
-            role.child.kill()
-            await keeper
+    async def _try_reload(self) -> str:
+        try:
+            given = await asyncio.to_thread(self._source.read, self._given)
+        except UsageError as error:
+            return str(error)
+        except Exception as error:  # noqa: BLE001  nothing in a file may stop the proxy
+            return "{error} at {at}".format_map(crash.describe(error))
+        self._adopt(given, self._given)
+        await self._family.caught_up()
+        return ""
 
-    def _connect(self) -> None:
-        if self._serving.child and self._worker.child:
-            self._link += 1
-            for child, end in zip((self._serving.child, self._worker.child), socket.socketpair(), strict=True):
-                child.hand_link(self._link, end)
-
-    def _notice(self, role: _Role, notice: Notice) -> None:
-        role.silent_ticks = 0
-        if isinstance(notice, Tally):
-            self._ledger.add(notice)
-        elif isinstance(notice, Event):
-            getattr(self._log, notice.level)(notice.name, process=role.name, **notice.details)
-        elif isinstance(notice, Ready):
-            self._announce(role)
-        else:
-            asyncio.get_running_loop().call_later(_TICK, self._connect)
-
-    def _announce(self, role: _Role) -> None:
-        settings, pid = self._settings, role.child and role.child.pid
-        if role is self._serving:
-            address = replace(self._listener.address, tls=bool(settings.proxy.cert_file))
-            self._log.info("listening", pid=pid, address=str(address), primary=str(settings.primary.url))
-        else:
-            manifest = self._ledger.manifest
-            self._log.info(
-                "recording", pid=pid, dir=str(settings.capture.dir), candidate=manifest.candidate, run=manifest.run
-            )
-
-    async def _tick(self, until: asyncio.Task[None]) -> None:
-        while not until.done():
+    async def _keep_saving(self, until: asyncio.Event) -> None:
+        while not until.is_set():
             await self._save()
-            await asyncio.wait([until], timeout=_TICK)
-            self._worker.silent_ticks += 1
-            if self._worker.silent_ticks == _SILENT_TICKS and self._worker.child:
-                self._log.error("child_killed", process="worker", reason="it has stopped responding")
-                self._worker.child.kill()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(until.wait(), TICK)
 
     async def _save(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Where to listen or connect."""
 
+import ipaddress
 from dataclasses import dataclass
 
 
@@ -17,6 +18,14 @@ class Address:
             return "localhost"
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port == (443 if self.tls else 80) else f"{host}:{self.port}"
+
+    @property
+    def is_local(self) -> bool:
+        """Whether only this machine can reach it."""
+        try:
+            return bool(self.path) or self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return False
 
     def is_same_socket(self, other: "Address") -> bool:
         """Whether both name one socket, as far as can be told without resolving a name."""

@@ -10,7 +10,8 @@ from mirror.capture.sealing import Redacted
 from mirror.capture.writer import SegmentWriter
 from tests.support.http import reply, request
 from tests.support.records import compared
-from tests.support.sidecar import counts, eventually, mirror_json
+from tests.support.sidecar import counts, mirror_json
+from tests.support.waiting import eventually
 
 
 def test_records_appear_while_serving_are_private_and_fit_the_schema(serve, upstream):

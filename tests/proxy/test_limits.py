@@ -7,8 +7,8 @@ import time
 import pytest
 
 from tests.support.http import Broken, reply, request
-from tests.support.sidecar import eventually
 from tests.support.upstream import hang
+from tests.support.waiting import eventually
 
 
 def test_a_head_that_trickles_is_timed_out(serve, upstream):

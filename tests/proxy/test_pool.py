@@ -3,8 +3,9 @@
 import pytest
 
 from tests.support.http import reply, request
-from tests.support.sidecar import counts, eventually
+from tests.support.sidecar import counts
 from tests.support.upstream import refusing_port
+from tests.support.waiting import eventually
 
 PATIENT = 'primary.idle_timeout = "1m"'
 

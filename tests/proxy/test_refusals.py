@@ -5,8 +5,9 @@ import socket
 import pytest
 
 from tests.support.http import chunked, request
-from tests.support.sidecar import counts, eventually
+from tests.support.sidecar import counts
 from tests.support.upstream import hang
+from tests.support.waiting import eventually
 
 CHUNKED = request("POST /", "Transfer-Encoding: chunked")
 MALFORMED = {

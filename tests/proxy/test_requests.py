@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from tests.support.http import chunked, reply, request
-from tests.support.sidecar import eventually
+from tests.support.waiting import eventually
 
 ADDED = [b"X-Forwarded-For: 127.0.0.1", b"X-Forwarded-Proto: http"]
 

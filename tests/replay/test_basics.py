@@ -5,8 +5,9 @@ import subprocess
 from redact import Body, Request, Response
 from tests.support.http import reply, request
 from tests.support.records import captured, response, write_capture
-from tests.support.sidecar import MIRROR, counts, eventually, mirror, mirror_json, read_records
+from tests.support.sidecar import MIRROR, counts, mirror, mirror_json, read_records
 from tests.support.upstream import hang
+from tests.support.waiting import eventually
 
 USER = {"id": 1, "email": "ann@mail.test"}
 

@@ -12,8 +12,9 @@ from redact import Request
 from tests.support.http import reply
 from tests.support.records import SEALER, response, write_capture
 from tests.support.replays import OK, gets, orders
-from tests.support.sidecar import MIRROR, counts, eventually, mirror
+from tests.support.sidecar import MIRROR, counts, mirror
 from tests.support.upstream import refusing_port
+from tests.support.waiting import eventually
 
 
 class Crowd:

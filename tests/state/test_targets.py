@@ -13,7 +13,8 @@ from mirror.errors import UsageError
 from redact import Request
 from tests.support.http import reply, request
 from tests.support.records import captured, response, write_capture
-from tests.support.sidecar import counts, eventually, mirror, mirror_json
+from tests.support.sidecar import counts, mirror, mirror_json
+from tests.support.waiting import eventually
 
 JSON = [("Content-Type", "application/json")]
 

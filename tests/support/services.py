@@ -9,7 +9,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-from tests.support.sidecar import eventually
+from tests.support.waiting import eventually
 
 _PINS = dict.fromkeys(("datasette==0.62", "datasette==0.63"), ("httpx==0.27.2", "setuptools<80"))
 _PINS |= dict.fromkeys(("django==4.2.*", "django==5.2.*"), ("djangorestframework==3.16.*",))

@@ -3,15 +3,17 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
-import time
 from urllib.parse import urlsplit
 
 import psutil
 
+from tests.support.admin import Admin
 from tests.support.http import Peer
+from tests.support.waiting import eventually
 
 MIRROR = [sys.executable, "-m", "mirror"]
 
@@ -37,30 +39,42 @@ def counts(report):
     return {name: count for name, count in (judged | reasons).items() if count}
 
 
-def eventually(condition, timeout=20):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
-
-
 def read_records(folder):
     lines = (line for path in sorted(folder.glob("*.jsonl")) for line in path.read_bytes().split(b"\n")[:-1])
     return sorted(map(json.loads, lines), key=lambda record: (record["time"], record["seq"]))
 
 
 class Sidecar:
-    """`primary` and `candidate` are URLs, or have one."""
+    """`primary` and `candidate` are URLs, or have one. `through` is a command that ends by running ours in its place."""
 
     def __init__(
-        self, folder, primary, candidate=None, *flags, config="", listen="127.0.0.1:0", capture=None, env=None
+        self,
+        folder,
+        primary,
+        candidate=None,
+        *flags,
+        config="",
+        listen="127.0.0.1:0",
+        capture=None,
+        env=None,
+        through=(),
     ):
         self.folder = folder
         self.capture = capture or folder / "capture"
         self.log = folder / "log"
         (folder / "mirror.toml").write_text(config)
-        command = [*MIRROR, "serve", "--listen", listen, "--dir", self.capture, "--config", "mirror.toml", *flags]
+        command = [
+            *through,
+            *MIRROR,
+            "serve",
+            "--listen",
+            listen,
+            "--dir",
+            self.capture,
+            "--config",
+            "mirror.toml",
+            *flags,
+        ]
         for flag, target in (("--primary", primary), ("--candidate", candidate)):
             command += [flag, getattr(target, "url", target)] if target else []
         with self.log.open("wb") as log:
@@ -78,15 +92,18 @@ class Sidecar:
             raise
         self.url = self.events("listening")[0]["address"]
         self.expects_errors = False
+        if "--admin" in self.process.args:
+            eventually(lambda: self.events("judging"))
+            self.admin = Admin(eventually(lambda: self.events("admin_listening"))[0]["address"])
         return self
 
     def __exit__(self, *_):
         self._kill()
         assert self.expects_errors or not self.events("internal_error"), self.log.read_text()
 
-    def events(self, name):
+    def events(self, *names):
         lines = self.log.read_text().split("\n")[:-1]
-        return [event for line in lines if line.startswith("{") and (event := json.loads(line))["event"] == name]
+        return [event for line in lines if line.startswith("{") and (event := json.loads(line))["event"] in names]
 
     @property
     def serving(self):
@@ -95,6 +112,22 @@ class Sidecar:
     @property
     def worker(self):
         return psutil.Process(self.events("recording")[-1]["pid"])
+
+    @property
+    def judge(self):
+        return psutil.Process(self.events("judging")[-1]["pid"])
+
+    def reload(self, config=None):
+        """By a signal, which is also sent for a new file. Gives the log's line about it."""
+        before = len(self._reloads())
+        if config is not None:
+            (self.folder / "next.toml").write_text(config)
+            (self.folder / "next.toml").replace(self.folder / "mirror.toml")
+        self.process.send_signal(signal.SIGHUP)
+        return eventually(lambda: self._reloads()[before:])[0]
+
+    def _reloads(self):
+        return self.events("reloaded", "not_reloaded")
 
     def connect(self, tls=None, source=None):
         if self.url.startswith("unix:"):

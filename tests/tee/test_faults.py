@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from tests.support.http import reply, request
-from tests.support.sidecar import counts, eventually, mirror_json
+from tests.support.sidecar import counts, mirror_json
 from tests.support.upstream import hang, refusing_port
+from tests.support.waiting import eventually
 
 DIE_AFTER_WRITING = """
 import os

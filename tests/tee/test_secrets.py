@@ -9,7 +9,8 @@ import secrets
 import pytest
 
 from tests.support.http import chunked, reply, request
-from tests.support.sidecar import counts, eventually, mirror
+from tests.support.sidecar import counts, mirror
+from tests.support.waiting import eventually
 
 CARD = "4" + "1" * 15
 SABOTAGE = """

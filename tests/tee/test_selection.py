@@ -5,7 +5,8 @@ import threading
 import time
 
 from tests.support.http import chunked, reply, request
-from tests.support.sidecar import counts, eventually
+from tests.support.sidecar import counts
+from tests.support.waiting import eventually
 
 
 def test_only_reads_are_mirrored_by_default_and_writes_are_captured(serve, upstream):

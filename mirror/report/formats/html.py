@@ -33,9 +33,15 @@ class _Axis(NamedTuple):
             yield self.x(10.0**power), f"{10.0**power:g} ms" if power < 3 else f"{10 ** (power - 3)} s"
 
 
-def render(report: Report) -> str:
+def render(report: Report, template: jinja2.Template | None = None, **more: object) -> str:
     plotted = report.timing.latency[:_MAX_PLOTTED]
-    return _TEMPLATE.render(report=report, plotted=plotted, axis=_axis(plotted) if plotted else None) + "\n"
+    axis = _axis(plotted) if plotted else None
+    return (template or _TEMPLATE).render(report=report, plotted=plotted, axis=axis, **more) + "\n"
+
+
+def extension(source: str) -> jinja2.Template:
+    """For a template that extends `page`."""
+    return _environment.from_string(source, {"page": _TEMPLATE})
 
 
 def _axis(rows: list[Latency]) -> _Axis:

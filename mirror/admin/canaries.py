@@ -1,0 +1,42 @@
+"""When each canary began. Successive ones share a URL, so only their controller can tell them apart."""
+
+import time
+from collections.abc import Callable
+
+_MAX_ASKERS = 64  # the one that asked longest ago is forgotten
+
+
+class Canaries:
+    """Nothing here deletes evidence: a start only narrows what is judged."""
+
+    def __init__(self, on_start: Callable[[], object]) -> None:
+        self.last_outage = 0.0
+        self._on_start = on_start
+        self._current: dict[str, tuple[str, float]] = {}  # by asker: its canary, and when that began
+
+    @property
+    def starts(self) -> tuple[float, ...]:
+        return tuple(sorted(start for _, start in self._current.values()))
+
+    @property
+    def latest(self) -> float:
+        return max(self.starts, default=0)
+
+    def start(self, asker: str, canary: str) -> float:
+        return self._note(asker, canary, time.time())
+
+    def start_of(self, asker: str, canary: str, first_began: float | None = None) -> float:
+        """A canary begins when it is first named. `first_began` is for an asker's very first."""
+        known, start = self._current.get(asker, (None, 0))
+        if known == canary:
+            self._current[asker] = self._current.pop(asker)
+            return start
+        return self._note(asker, canary, first_began if known is None and first_began is not None else time.time())
+
+    def _note(self, asker: str, canary: str, start: float) -> float:
+        self._current.pop(asker, None)
+        self._current[asker] = canary, start
+        if len(self._current) > _MAX_ASKERS:
+            del self._current[next(iter(self._current))]
+        self._on_start()
+        return start

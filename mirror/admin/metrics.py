@@ -1,0 +1,138 @@
+"""Every metric, in Prometheus's text format."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple, get_args
+
+import msgspec
+from prometheus_client import generate_latest
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import CollectorRegistry
+
+from mirror.admin.gate import thresholds
+from mirror.admin.orders import Gate
+from mirror.admin.state import State
+from mirror.process.meter import BUCKETS
+from mirror.reasons import Failure, Reason
+from mirror.report.model import Verdict
+from redact.kinds import PUBLIC_KINDS
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_DROPPED = (Reason.OVERLOAD, Reason.WORKER_LOST, Reason.SHUTDOWN, Reason.INTERNAL_ERROR)
+_NOT_LIVE = {Reason.NOT_SELECTED, Reason.DUPLICATE, Reason.BUDGET, Reason.UNANSWERED, Reason.UNREADABLE}
+_NOT_SKIPPED = {Reason.DELETED, Reason.DISK, Reason.WORKER_LOST, Reason.INTERNAL_ERROR, *_NOT_LIVE}
+_OF_CLIENTS = {Failure.BAD_REQUEST, Failure.CLIENT_LEFT, Failure.CLIENT_TIMEOUT, Failure.SHUTDOWN}
+_OUTCOMES = [
+    ("equal", ""),
+    ("differed", ""),
+    *(("failed", reason) for reason in Failure if reason not in {Failure.STALLED, *_OF_CLIENTS}),
+    *(("skipped", reason) for reason in Reason if reason not in _NOT_SKIPPED),
+    *(("dropped", reason) for reason in _DROPPED),
+]
+
+
+class _Counter(NamedTuple):
+    text: str
+    labels: tuple[str, ...] = ()
+    known: Iterable[tuple[str, ...]] = ()  # series that start at zero
+
+
+def _each(*values: str) -> list[tuple[str, ...]]:
+    return [(value,) for value in values]
+
+
+_COUNTERS = {
+    "requests": _Counter(
+        "Requests, by the class of the primary's status.", ("status",), _each("none", "1xx", "2xx", "3xx", "4xx", "5xx")
+    ),
+    "relay_errors": _Counter(
+        "Requests whose client did not get the primary's whole reply.",
+        ("reason",),
+        _each(*(reason for reason in Failure if reason not in (Failure.ENDLESS, Failure.STALLED))),
+    ),
+    "exchanges": _Counter("Where each request ended: in exactly one series.", ("outcome", "reason"), _OUTCOMES),
+    "route_exchanges": _Counter("The same, on the routes that have a label.", ("route", "outcome")),
+    "redactions": _Counter("Places whose values were replaced.", ("kind",), _each(*PUBLIC_KINDS)),
+    "omitted_bodies": _Counter("Bodies that were left out of their records.", ("reason",)),
+    "records": _Counter("Records, by what the disk made of them.", ("fate",), _each("written", "dropped", "deleted")),
+    "capture_bytes": _Counter("Bytes of records written.", (), [()]),
+    "restarts": _Counter(
+        "Child processes that died or were replaced.", ("process",), _each("proxy", "worker", "judge")
+    ),
+    "reloads": _Counter("Reloads of the settings.", ("result",), _each("done", "refused")),
+}
+_HISTOGRAMS = {
+    "primary_duration": "From a request's head to the end of the primary's reply.",
+    "candidate_duration": "From sending a copy to the end of the candidate's reply.",
+}
+
+
+class _Families(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def render(state: State, gate: Gate | None) -> bytes:
+    """With no ruling, the judged gauges are left out rather than given as zero."""
+    registry = CollectorRegistry()
+    registry.register(_Families([*_facts(state), *_levels(state), *(_judged(state, gate) if gate else ())]))
+    return generate_latest(registry)
+
+
+def _facts(state: State) -> Iterator[Metric]:
+    series: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+    for key, count in state.counts.items():
+        series[key[0]][key[1:]] = count
+    for name, counter in _COUNTERS.items():
+        family = CounterMetricFamily(f"mirror_{name}", counter.text, labels=counter.labels)
+        for labels, count in sorted((dict.fromkeys(counter.known, 0.0) | series[name]).items()):
+            family.add_metric([str(label) for label in labels], count)
+        yield family
+    for name, text in _HISTOGRAMS.items():
+        buckets = list(zip(BUCKETS, accumulate(series[name].get((each,), 0) for each in BUCKETS), strict=True))
+        yield HistogramMetricFamily(f"mirror_{name}_seconds", text, buckets, series[name].get(("sum",), 0))
+
+
+def _levels(state: State) -> Iterator[Metric]:
+    queues = {"worker": "queue_bytes", "candidate": "waiting_bytes", "disk": "pending_bytes"}
+    depths = {queue: state.gauge(name) for queue, name in queues.items()}
+    yield _gauges("queue_bytes", "What waits for the worker, the candidate or the disk.", "queue", depths)
+    yield _gauge(
+        "open_exchanges", "Exchanges that the worker was handed, and that have no outcome yet.", state.unjudged
+    )
+    yield _gauge("connections", "Clients that are connected.", state.gauge("connections"))
+    yield _gauge("serving_processes", "Serving processes that are at work.", state.serving)
+    yield _gauge("candidate_attached", "1 if the settings name a candidate.", bool(state.settings.candidate.url))
+    yield _gauge("candidate_backed_off", "1 while the candidate is only probed.", state.gauge("backed_off"))
+    yield _gauge("config_current", "0 if the last reload was refused.", state.is_config_current)
+
+
+def _judged(state: State, gate: Gate) -> Iterator[Metric]:
+    settings, limits = state.settings.gate, thresholds(state.settings)
+    judged = {name: count for name, count in msgspec.structs.asdict(gate.counts).items() if name != "seen"}
+    verdicts = {verdict: verdict == gate.verdict for verdict in get_args(Verdict)}
+    shares = {"changed": limits.max_changed, "failed": limits.max_failed, "lost": limits.max_lost}
+    required = {route: count / settings.min_per_route for route, count in gate.required_routes.items()}
+    yield _gauges("window_exchanges", "Exchanges in the window, as they are judged now.", "judged", judged)
+    yield _gauge("window_findings", "Findings in the window that are not accepted.", gate.findings)
+    yield _gauges("gate_verdict", "1 for the gate's verdict.", "verdict", verdicts)
+    yield _gauges("gate_exchanges", "Exchanges in the window, as the gate weighs them.", "kind", gate.weighed)
+    yield _gauges("gate_max_ratio", "The gate's tolerated shares.", "kind", shares)
+    yield _gauge("gate_min_compared", "The least evidence that passes.", limits.min_compared)
+    yield _gauge("gate_slow_routes", "Routes that are past gate.max_latency_ratio.", gate.slow_routes)
+    yield _gauges("gate_required_ratio", "Compared on a required route, over gate.min_per_route.", "route", required)
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"mirror_{name}", text, float(value))
+
+
+def _gauges(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"mirror_{name}", text, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], float(value))
+    return family

@@ -1,0 +1,46 @@
+"""What the fold needs of one record, under the user's rules."""
+
+from collections.abc import Iterator
+
+from mirror.capture.record import Difference, Record
+from mirror.capture.route import DeclaredRoutes
+from mirror.config.settings import CompareSettings
+from mirror.reasons import Reason
+from mirror.report.cohorts import Traits
+from mirror.report.marks import Mark, Marker
+from mirror.report.routes import operation
+
+
+class Describer:
+    def __init__(self, settings: CompareSettings) -> None:
+        self._declared = DeclaredRoutes(settings)
+        self._marker = Marker(settings)
+
+    def describe(self, record: Record) -> tuple[Traits, dict[Mark, Difference]]:
+        request, comparison = record.request, record.comparison
+        declared = self._declared.find(request.method, request.target)
+        route = declared + operation(record.route) if declared else record.route
+        if comparison is None or comparison.outcome == "skipped":
+            reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
+            return Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), {}
+        marks = self._marker.marks(record, comparison)
+        is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
+        how = comparison.outcome, comparison.reason or "", comparison.departure, is_altered
+        pairs = tuple(sorted(comparison.varied.items()))
+        return Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), marks
+
+    def unused(self) -> list[str]:
+        """The rules that no record has needed."""
+        return self._marker.unused()
+
+
+def omissions(record: Record) -> Iterator[str]:
+    """Why its bodies were not stored."""
+    for message in (record.request, record.response):
+        if message and message.body and message.body.omitted:
+            yield message.body.omitted
+
+
+def _is_altered(record: Record) -> bool:
+    """A credential's pseudonym is replaced or refused, and so changes no reply unnoticed."""
+    return any(each.place.startswith("request.") and each.kind != "secret" for each in record.redaction.places)
