@@ -8,7 +8,6 @@ from typing import NamedTuple, get_args
 import msgspec
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import CollectorRegistry
 
 from mirror.admin.gate import thresholds
 from mirror.admin.orders import Gate
@@ -78,9 +77,7 @@ class _Families(NamedTuple):
 
 def render(state: State, gate: Gate | None) -> bytes:
     """With no ruling, the judged gauges are left out rather than given as zero."""
-    registry = CollectorRegistry()
-    registry.register(_Families([*_facts(state), *_levels(state), *(_judged(state, gate) if gate else ())]))
-    return generate_latest(registry)
+    return generate_latest(_Families([*_facts(state), *_levels(state), *(_judged(state, gate) if gate else ())]))
 
 
 def _facts(state: State) -> Iterator[Metric]:

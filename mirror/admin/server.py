@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from mirror.admin import access, metrics, spans
 from mirror.admin.line import NoRuling
@@ -56,7 +57,7 @@ class _Port:
         self._last_gate: tuple[float, str, Gate] | None = None
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=_MAX_BODY)
+        application = web.Application(client_max_size=_MAX_BODY, middlewares=[_boundary])
         shown = {"/healthz": self._health, "/readyz": self._readiness, "/metrics": self._metrics}
         for path, handler in (shown | {"/report": self._report, "/": self._page}).items():
             application.router.add_get(path, handler)
@@ -161,6 +162,17 @@ class _Hook(msgspec.Struct):
     @property
     def canary(self) -> str:
         return self.checksum[:_MAX_NAME]
+
+
+@web.middleware
+async def _boundary(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (web.HTTPException, ConnectionError):
+        raise
+    except Exception as error:  # noqa: BLE001  the loop's handler logs it without its message
+        asyncio.get_running_loop().call_exception_handler({"message": "admin", "exception": error})
+        return _line(500, "an error in mirror; see its log")
 
 
 async def _hook(request: web.Request) -> _Hook:

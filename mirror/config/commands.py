@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import IO, Any
 
+_LIFT = 'ulimit -S -d "$(ulimit -H -d)" 2>/dev/null; '  # the limit on data that the worker sets itself
 _MAX_OUTPUT = 64 * 1024  # bytes
 
 
@@ -42,7 +43,7 @@ def _started(
     command: str, timeout: float, stdout: IO[Any] | int, stderr: int | None
 ) -> Iterator["subprocess.Popen[bytes]"]:
     with subprocess.Popen(
-        command, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
+        _LIFT + command, shell=True, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
     ) as process:
         try:
             yield process

@@ -24,14 +24,11 @@ class MemoryLimit(NamedTuple):
     size: int
     meter: Path
 
-    def share_above(self, floor: float) -> float:
-        """The share in use, less the page cache, which the kernel takes back. 0 if that is surely below `floor`."""
-        used = sum(_numbers(self.meter))
-        if used < floor * self.size:
-            return 0
+    def used(self) -> int:
+        """Bytes, less the page cache, which the kernel takes back."""
         statistics = _statistics(self.meter.with_name("memory.stat"))
         cache = (statistics.get(f"total_{name}", statistics.get(name, 0)) for name in ("active_file", "inactive_file"))
-        return (used - sum(cache)) / self.size
+        return sum(_numbers(self.meter)) - sum(cache)
 
 
 class Group:

@@ -26,6 +26,7 @@ from mirror.process.messages import Event, Hurry, LinkLost, Obeyed, Ready
 
 TALLY_INTERVAL = 0.2  # seconds
 FLUSH_TIMEOUT = 40.0  # seconds for the worker to work off a full queue at the end, which takes about ten
+OUT_OF_MEMORY = 75  # the exit code
 _MAX_BACKLOG = 4 * 1024 * 1024  # of notices, should the supervisor stall
 _LOG_INTERVAL = 10.0  # seconds between two lines about one thing
 _ORPHAN_LIFE = 4  # seconds
@@ -76,6 +77,8 @@ class Parent:
         self._log("warning", name, details)
 
     def error(self, name: str, **details: str | int) -> None:
+        if details.get("error") == MemoryError.__name__:  # whatever it interrupted cannot be trusted
+            os._exit(OUT_OF_MEMORY)
         self._log("error", name, details)
 
     def _log(self, level: str, name: str, details: dict[str, str | int]) -> None:

@@ -1,7 +1,8 @@
 """Keeps an analysing process below the limits of its control group.
 
 A low priority is not enough: at the CPU limit the kernel stops the whole group, serving included, and at the memory
-limit it may kill all of it. A timer on this process's own CPU time interrupts whatever runs, to check both.
+limit it may kill all of it. So a timer on this process's CPU time interrupts whatever runs, to rest; and its limit
+on data follows the room that is left, so that an allocation fails here first.
 """
 
 import contextlib
@@ -13,14 +14,15 @@ import time
 from pathlib import Path
 
 from mirror.process.cgroup import Group
+from mirror.process.child import OUT_OF_MEMORY
 
-OUT_OF_MEMORY = 75  # the exit code
 _STEP = 0.004  # seconds of CPU between two checks; the kernel's period is usually 0.1
 _REVIEW = 0.1  # seconds between readings of the group's CPU time
 _REDISCOVER = 5.0  # seconds between readings of the limits, which can change
 _LEAST = 0.05  # of the CPU limit, which it takes in any case
 _LONGEST_REST = 0.2  # seconds
 _SHORT, _FATAL = 0.8, 0.92  # of the memory limit
+_LEAST_ROOM = 10 * 1024 * 1024  # bytes; a new thread's stack counts as data
 _GROWN = 0.1  # of the memory limit, from which this process's growth is to blame
 _PATIENCE = 30.0  # seconds of shortage, after which it gives its memory back in the only way that Python has
 
@@ -38,7 +40,7 @@ class Thrift:
         self._reading: tuple[float, float, float | None] = (-math.inf, 0, None)
         self._cores = math.inf
         self._debt = 0.0
-        self._size = _resident()
+        self._size = _sizes()[0]
         self._short_since: float | None = None
         self._is_checking = False
         os.nice(niceness)
@@ -60,10 +62,10 @@ class Thrift:
         """Call several times a second."""
         if time.monotonic() - self._discovered > _REDISCOVER:
             self._discovered, self._cpu, self._memory = time.monotonic(), self._group.cpu(), self._group.memory()
-        step = _STEP if self._cpu else 5 * _STEP if self._memory else 0
+        step = _STEP if self._cpu else 0
         if not math.isclose(signal.getitimer(signal.ITIMER_PROF)[1], step):
             signal.setitimer(signal.ITIMER_PROF, step, step)
-        self._check()
+        self._check_memory()
 
     def close(self) -> None:
         """The interpreter takes the handler away as it exits, and the timer would then kill it."""
@@ -73,20 +75,22 @@ class Thrift:
         if not self._is_checking:
             self._is_checking = True
             try:
-                self._check_memory()
                 self._rest()
             finally:
                 self._is_checking = False
 
     def _check_memory(self) -> None:
-        share, now = self._memory.share_above(_SHORT) if self._memory else 0, time.monotonic()
-        if self._memory is None or share < _SHORT:
-            self._short_since = None
+        if self._memory is None:
             return
-        self._short_since = self._short_since or now
-        is_urgent = share > _FATAL or now - self._short_since > _PATIENCE
-        if is_urgent and _resident() - self._size > _GROWN * self._memory.size:
+        limit, used, now = self._memory.size, self._memory.used(), time.monotonic()
+        resident, data = _sizes()
+        self._short_since = (self._short_since or now) if used > _SHORT * limit else None
+        is_urgent = used > _FATAL * limit or now - (self._short_since or now) > _PATIENCE
+        if is_urgent and resident - self._size > _GROWN * limit:
             os._exit(OUT_OF_MEMORY)
+        room, hard = max(_LEAST_ROOM, int(_FATAL * limit) - used), resource.getrlimit(resource.RLIMIT_DATA)[1]
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_DATA, (data + room, hard))
 
     def _rest(self) -> None:
         if self._cpu is None:
@@ -106,8 +110,10 @@ class Thrift:
             Thrift.rested += time.monotonic() - now
 
 
-def _resident() -> int:
+def _sizes() -> tuple[int, int]:
+    """This process's resident memory and its data, in bytes."""
     try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+        pages = Path("/proc/self/statm").read_text().split()
     except OSError:
-        return 0
+        return 0, 0
+    return int(pages[1]) * resource.getpagesize(), int(pages[5]) * resource.getpagesize()

@@ -81,7 +81,7 @@ class Run:
         return {
             "waiting_bytes": self._waiting_bytes,
             "overdue": self._sender.overdue,
-            "backed_off": self._outage.is_on,
+            "backed_off": int(self._outage.is_on),
         }
 
     def hurry(self) -> None:
@@ -244,6 +244,9 @@ class Run:
     def _boundary(self, link: int) -> Iterator[None]:
         try:
             yield
+        except MemoryError:
+            self._parent.warn("short_of_memory", advice="an exchange was dropped; raise the container's memory limit")
+            self._account.count(link, "dropped", Reason.OVERLOAD)
         except Exception as error:  # noqa: BLE001  one exchange must not take the others with it
             self._parent.error("internal_error", **crash.describe(error))
             self._account.count(link, "dropped", Reason.INTERNAL_ERROR)

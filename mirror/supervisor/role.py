@@ -5,8 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from mirror.process.child import OUT_OF_MEMORY
 from mirror.process.messages import Event, Notice, Readings, Ready
-from mirror.process.thrift import OUT_OF_MEMORY
 from mirror.supervisor.child import Child
 
 _FIRST_BACKOFF, _LAST_BACKOFF = 0.05, 5.0  # seconds before a restart

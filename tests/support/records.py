@@ -4,9 +4,14 @@ import contextlib
 import json
 import time
 
+from msgspec import msgpack
+
 from mirror.capture.answers import Answer, Answers
 from mirror.capture.sealing import Sealer
 from mirror.config.load import Given, load
+from mirror.report.cohorts import Cohorts
+from mirror.report.describer import Describer
+from mirror.report.digest import Digest, Part
 from mirror.report.fold import Fold
 from redact import Key, Redactor, Request, Response
 
@@ -46,6 +51,15 @@ def fold(records, entries=(), **compare):
         for sealed in records:
             result.add(sealed.record)
         return result.report()
+
+
+def digest_of(records, moment):
+    """As the worker hands them to the judge, in epoch 1."""
+    describer, cohorts = Describer(settings().compare), Cohorts()
+    for sealed in records:
+        traits, marks = describer.describe(sealed.record)
+        cohorts.add(traits, sealed.record, marks)
+    return msgpack.encode(Digest(1, [Part(moment, moment, list(cohorts))]))
 
 
 def noise(report):

@@ -45,7 +45,7 @@ def read_records(folder):
 
 
 class Sidecar:
-    """`primary` and `candidate` are URLs, or have one. `through` is a command that ends by running ours in its place."""
+    """`primary` and `candidate` are URLs, or have one. `through` is a command that runs ours in its own place."""
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class Sidecar:
         capture=None,
         env=None,
         through=(),
+        pass_fds=(),
     ):
         self.folder = folder
         self.capture = capture or folder / "capture"
@@ -79,7 +80,9 @@ class Sidecar:
             command += [flag, getattr(target, "url", target)] if target else []
         with self.log.open("wb") as log:
             environment = os.environ | {"TMPDIR": str(folder)} | (env or {})
-            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=environment)
+            self.process = subprocess.Popen(
+                command, cwd=folder, stdout=log, stderr=log, env=environment, pass_fds=pass_fds
+            )
 
     def __enter__(self):
         try:

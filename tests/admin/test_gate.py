@@ -1,0 +1,195 @@
+import threading
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.admin import ADMIN
+from tests.support.http import reply, request
+from tests.support.upstream import hang, refusing_port
+from tests.support.waiting import eventually
+
+GOOD, BAD = reply({"total": 1}), reply({"total": "1"})
+
+
+def send(sidecar, count, path="/orders/{}", *headers):
+    statuses = sidecar.ask_all([request(f"GET {path.format(number)}", *headers) for number in range(count)])
+    assert statuses == [200] * count
+
+
+def hooks(sidecar, checksum=""):
+    return [sidecar.admin.hook(path, checksum)[0] for path in ("", "/rollback")]
+
+
+def test_it_passes_only_on_enough_evidence_and_fails_on_a_change_with_no_capture(judged):
+    sidecar = judged("capture.enabled = false")
+    assert (sidecar.admin.gate()["verdict"], hooks(sidecar)) == ("inconclusive", [412, 412])
+    send(sidecar, 99)
+    send(sidecar, 50, "/health", "User-Agent: kube-probe/1.33")
+    assert sidecar.admin.gate(149)["why"] == "only 99 compared, and gate.min_compared is 100"
+    send(sidecar, 1)
+    assert (sidecar.admin.gate(150)["verdict"], hooks(sidecar)) == ("pass", [200, 412])
+    sidecar.candidate.answer = BAD
+    send(sidecar, 1, "/private-path")
+    gate = sidecar.admin.gate(151)
+    assert (gate["verdict"], gate["findings"], hooks(sidecar)) == ("fail", 1, [412, 200])
+    assert sidecar.admin.hook()[1] == "fail: 1 changed of 101 compared\n"
+    assert "private" not in str(gate)
+    sidecar.stop()
+    assert not sidecar.capture.exists()
+
+
+def test_a_bad_question_is_answered_in_the_form_that_its_asker_reads(judged):
+    admin = judged().admin
+    for query in ("since=soon", "window=5", "window=25h", "since=99999999999999", "since=%ff", "since=0000-01-01"):
+        gate = admin.json(f"/gate?{query}")
+        assert (gate["verdict"], gate["why"].split()[0]) == ("inconclusive", query.partition("=")[0])
+        assert admin.status(f"/report?{query}") == 400
+    for body in (b"{", b"[]", b'{"name": 1}', b" " * 70_000, b"[" * 60_000, b"\xff"):
+        for path in ("", "/rollback", "/start"):
+            answer = admin.ask(f"POST /gate/flagger{path}", body=body)
+            assert (answer.status, answer.body.count(b"\n"), b"Flagger" in answer.body) == (412, 1, True)
+    assert admin.ask("POST /gate", body=b"{").status == 200
+
+
+def test_since_and_window_choose_the_evidence(judged):
+    sidecar = judged("gate.min_compared = 5")
+    sidecar.candidate.answer = BAD
+    send(sidecar, 5)
+    sidecar.admin.gate(5)
+    sidecar.candidate.answer, moment = GOOD, time.time()
+    send(sidecar, 7)
+    assert sidecar.admin.gate(12)["verdict"] == "fail"
+    for since in (f"{moment:.6f}", datetime.fromtimestamp(moment, UTC).isoformat()):
+        assert sidecar.admin.gate(7, f"since={since}")["why"] == "no change in 7 compared"
+        assert sidecar.admin.json(f"/report?since={since}")["findings"] == []
+    assert sidecar.admin.hook(metadata={"since": f"{moment:.6f}"})[0] == 200
+    assert sidecar.admin.gate(0, "window=1ms")["why"] == "nothing was compared"
+    assert sidecar.admin.gate(0, "since=1h")["counts"]["seen"] == 12
+
+
+@pytest.mark.parametrize("told_by", ["checksum", "start", "canary", "label"])
+def test_an_earlier_canary_counts_neither_against_the_next_nor_for_it(judged, told_by):
+    sidecar = judged("gate.min_compared = 5")
+
+    def verdict(name):
+        if told_by in ("checksum", "start"):
+            return sidecar.admin.hook("", name if told_by == "checksum" else "same")[1].partition(":")[0]
+        return sidecar.admin.gate(0, f"canary={name}" if told_by == "canary" else "")["verdict"]
+
+    for name, answer, expected in (("a", BAD, "fail"), ("b", GOOD, "pass"), ("a", BAD, "fail")):
+        sidecar.candidate.answer = answer
+        if told_by == "start":
+            assert sidecar.admin.hook("/start", "same")[0] == 200
+        elif told_by == "label":
+            sidecar.reload(f'gate.min_compared = 5\ncandidate.label = "{name}"')
+        assert verdict(name) == "inconclusive"
+        send(sidecar, 5)
+        assert sidecar.admin.gate(5)["counts"]["seen"] == 5
+        assert verdict(name) == expected
+
+
+def test_thresholds_and_rules_apply_to_the_evidence_that_is_there(judged):
+    sidecar = judged("gate.min_compared = 10")
+    sidecar.candidate.answer = lambda seen: BAD if seen.target == "/orders/3" else GOOD
+    send(sidecar, 20)
+    sidecar.admin.gate(20)
+    [finding] = sidecar.admin.json("/report")["findings"]
+    (sidecar.folder / "ok.toml").write_text(f'[[accepted]]\nid = "{finding["id"]}"\nroutes = ["*"]')
+    for config, verdict in [
+        ('gate.max_changed = "4%"', "fail"),
+        ('gate.max_changed = "5%"', "pass"),
+        ('compare.max_changed = "5%"', "pass"),
+        ('compare.accepted = "ok.toml"', "pass"),
+        ('compare.ignore = ["GET /carts/{id} $.total"]', "fail"),
+        ('compare.ignore = ["GET /carts/{id} $.total", "GET /orders/{id} $.total"]', "pass"),
+        ("", "inconclusive"),  # what a rule has hidden cannot be judged again
+    ]:
+        assert sidecar.reload(f"gate.min_compared = 10\n{config}")["event"] == "reloaded"
+        assert sidecar.admin.gate()["verdict"] == verdict, config
+
+
+def test_a_required_route_must_be_compared(judged):
+    sidecar = judged('[gate]\nmin_compared = 5\nmin_per_route = 2\nrequired_routes = ["GET /orders/*", "/pay"]')
+    send(sidecar, 5)
+    assert sidecar.ask(request("POST /pay", body={})).status == 200
+    send(sidecar, 1, "/pay")
+    assert sidecar.admin.gate(7)["why"] == "too little was compared on the required /pay"
+    send(sidecar, 1, "/pay")
+    assert sidecar.admin.gate(8)["verdict"] == "pass"
+
+
+@pytest.mark.slow
+def test_a_slow_route_fails_only_where_there_is_a_limit(judged):
+    sidecar = judged("gate.min_compared = 20")
+    sidecar.candidate.answer = lambda _seen: time.sleep(0.4) or GOOD
+    for number in range(25):
+        send(sidecar, 1, f"/orders/{number}")
+        time.sleep(0.05)
+    assert sidecar.admin.gate(25)["verdict"] == "pass"
+    sidecar.reload("[gate]\nmin_compared = 20\nmax_latency_ratio = 2")
+    assert sidecar.admin.gate()["why"] == "the candidate takes over 2 times as long on 1 route"
+    sidecar.reload('[gate]\nmin_compared = 20\nmax_latency_ratio = 2\nlatency_margin = "30s"')
+    assert sidecar.admin.gate()["verdict"] == "pass"
+
+
+def test_evidence_that_is_mostly_lost_or_still_waiting_does_not_pass(judged):
+    sidecar = judged('gate.min_compared = 5\nproxy.copy_limit = "1KB"')
+    send(sidecar, 5)
+    assert sidecar.admin.gate(5)["verdict"] == "pass"
+    sidecar.worker.suspend()
+    send(sidecar, 20)
+    eventually(lambda: sidecar.admin.gate()["why"].startswith("20 are still waiting"))
+    sidecar.worker.kill()
+    assert sidecar.admin.gate(25)["why"] == "too much of the evidence was lost: 20 lost, 5 compared"
+
+
+def test_quick_replies_do_not_pass_a_candidate_that_hangs_on_another_route(judged):
+    sidecar, go_on = judged("gate.min_compared = 5"), threading.Event()
+    sidecar.candidate.answer = lambda seen: (seen.target != "/slow" or go_on.wait(20)) and GOOD
+    send(sidecar, 1, "/slow")
+    send(sidecar, 10)
+    eventually(lambda: sidecar.admin.gate(10)["why"] == "the candidate is late with 1 answer")
+    go_on.set()
+    eventually(lambda: sidecar.admin.gate(11)["verdict"] == "pass")
+
+
+def test_a_stopped_or_killed_judge_delays_no_probe_and_passes_nothing(judged):
+    sidecar = judged("gate.min_compared = 5")
+    send(sidecar, 5)
+    assert sidecar.admin.gate(5)["verdict"] == "pass"
+    sidecar.judge.suspend()
+    with sidecar.admin.connect() as waiting:
+        waiting.send(request("GET /gate"))
+        send(sidecar, 5)
+        assert [sidecar.admin.status(path) for path in ("/healthz", "/readyz")] == [200, 200]
+        sidecar.judge.kill()
+        assert b'"verdict":"inconclusive"' in waiting.reply().body
+    eventually(lambda: len(sidecar.events("judging")) == 2)
+    send(sidecar, 5)
+    assert sidecar.admin.gate(5)["verdict"] == "pass"
+    assert sidecar.admin.metric("exchanges_total", outcome="equal") >= 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["down", "hanging", "gateway"])
+def test_a_failing_candidate_is_backed_off_without_being_excused_and_probed_until_it_returns(serve, upstream, fault):
+    def under_traffic(condition):
+        eventually(lambda: send(sidecar, 5) or condition())
+
+    config = '[gate]\nmin_compared = 5\nmax_changed = 0.3\nmax_failed = 0.3\nmax_lost = 1\n[candidate]\ntimeout = "1s"'
+    with refusing_port() as port:
+        if fault != "down":
+            candidate = upstream(reply(status=503), hang if fault == "hanging" else None, ("127.0.0.1", port))
+        sidecar = serve(upstream(GOOD), f"http://127.0.0.1:{port}", *ADMIN, config=config)
+        under_traffic(lambda: sidecar.admin.metric("exchanges_total", reason="backed_off") > 100)
+        assert sidecar.admin.metric("candidate_backed_off") == 1
+        assert "more held back" in sidecar.admin.gate()["why"]
+        if fault == "down":
+            upstream(GOOD, address=("127.0.0.1", port))
+        else:
+            candidate.script, candidate.answer = None, GOOD
+    under_traffic(lambda: sidecar.events("candidate_returned") and sidecar.admin.gate()["counts"]["matched"] > 5)
+    assert sidecar.admin.gate()["verdict"] == "fail"
+    assert sidecar.admin.hook("/rollback", "first")[0] == 412  # that outage came before this canary
+    assert len(sidecar.events("candidate_backed_off")) == 1

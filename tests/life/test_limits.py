@@ -1,0 +1,117 @@
+"""Control groups: their files as both versions write them, and real ones where this process may make some."""
+
+import contextlib
+import os
+import secrets
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from mirror.process.cgroup import Group
+from tests.support.admin import ADMIN
+from tests.support.http import reply, request
+from tests.support.waiting import eventually
+
+MB = 1 << 20
+
+
+def group(folder, member, mounts, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "cgroup").write_text(member)
+    lines = (f"30 20 0:9 {root} {folder}/{point} rw shared:4 - {rest}\n" for root, point, rest in mounts)
+    (folder / "mountinfo").write_text("".join(lines))
+    return Group(folder)
+
+
+def test_version_2_takes_the_tightest_limit_above_and_leaves_out_the_page_cache(tmp_path):
+    files = {
+        "c g/pod/cpu.max": "50000 100000\n",
+        "c g/pod/cpu.stat": "usage_usec 2500000\nuser_usec 1\n",
+        "c g/pod/memory.max": "max\n",
+        "c g/pod/us/cpu.max": "max 100000\n",
+        "c g/pod/us/memory.max": "2000\n",
+        "c g/pod/us/memory.high": "1000\n",
+        "c g/pod/us/memory.current": "990\n",
+        "c g/pod/us/memory.stat": "anon 400\nactive_file 90\ninactive_file 400\n",
+    }
+    found = group(tmp_path, "0::/pod/us\n", [("/", r"c\040g", "cgroup2 cgroup2 rw")], files)
+    assert (found.cpu().cores, found.cpu().used(), found.memory().size, found.memory().used()) == (0.5, 2.5, 1000, 500)
+
+
+def test_version_1_inside_a_container_and_no_limit_at_all(tmp_path):
+    files = {
+        "cpu/cpu.cfs_quota_us": "200000\n",
+        "cpu/cpu.cfs_period_us": "100000\n",
+        "cpu/cpuacct.usage": "3000000000\n",
+        "memory/memory.limit_in_bytes": "9223372036854771712\n",
+    }
+    mounts = [("/box/1", "cpu", "cgroup cgroup rw,cpu,cpuacct"), ("/box/1", "memory", "cgroup cgroup rw,memory")]
+    found = group(tmp_path, "3:cpu,cpuacct:/box/1\n2:memory:/box/1\n0::/\n", mounts, files)
+    assert (found.cpu().cores, found.cpu().used(), found.memory()) == (2, 3, None)
+    (tmp_path / "cpu/cpu.cfs_quota_us").write_text("-1\n")
+    assert (found.cpu(), Group(tmp_path / "none").cpu()) == (None, None)
+
+
+@pytest.fixture
+def confined(cleanup):
+    """Makes version 1 groups below this process's own. Gives their folders, and a command that enters them."""
+
+    def make(**limits):
+        own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+        name, folders = f"mirror-test-{secrets.token_hex(4)}", {}
+        for controller, files in limits.items():
+            try:
+                (folder := Path(f"/sys/fs/cgroup/{controller}{own[controller]}", name)).mkdir()
+            except (KeyError, OSError):
+                pytest.skip("it needs version 1 control groups, and the right to make one")
+            cleanup.callback(eventually, lambda folder=folder: removed(folder))
+            folders[controller] = folder
+            for file, value in files.items():
+                (folder / file).write_text(str(value))
+        enter = "".join(f"echo $$ > {folder}/cgroup.procs; " for folder in folders.values())
+        return folders, ["sh", "-ec", enter + 'exec "$@"', "-"]
+
+    def removed(folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+        return not folder.exists()
+
+    return make
+
+
+def statistics(path):
+    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
+
+
+@pytest.mark.slow
+def test_a_worker_with_too_much_to_do_does_not_get_the_group_throttled(confined, serve, upstream):
+    folders, through = confined(cpu={"cpu.cfs_quota_us": 50_000}, cpuacct={})
+    answer = reply([{"email": f"user{number}@mail.test"} for number in range(1000)])
+    sidecar = serve(upstream(answer), upstream(answer), *ADMIN, through=through)
+    sidecar.admin.gate()
+    before = statistics(folders["cpu"] / "cpu.stat")
+    with sidecar.connect() as client:
+        for _ in range(400):
+            assert client.ask(request()).status == 200
+            time.sleep(0.02)
+    after, done = statistics(folders["cpu"] / "cpu.stat"), sidecar.admin.metric("exchanges_total", outcome="equal")
+    assert 10 < done < 350, "the worker must be busy, and behind"
+    assert after["nr_throttled"] - before["nr_throttled"] <= 0.15 * (after["nr_periods"] - before["nr_periods"])
+
+
+@pytest.mark.slow
+def test_a_worker_that_outgrows_the_group_gives_way_before_the_kernel_kills(confined, serve, upstream):
+    folders, through = confined(memory={"memory.limit_in_bytes": 160 * MB})
+    heavy = reply([{"a": {"email": f"user{number}@mail.test"}} for number in range(200_000)])
+    primary = upstream(lambda seen: heavy if seen.target == "/heavy" else reply())
+    sidecar = serve(primary, upstream(), config='[proxy]\ncopy_limit = "10MiB"\nqueue_limit = "30MiB"', through=through)
+    serving = sidecar.serving
+    assert sidecar.ask(request("GET /heavy")).status == 200
+    eventually(lambda: sidecar.events("short_of_memory", "child_died"), 60)
+    eventually(lambda: sidecar.ask(request()).status == 200 and sidecar.records(), 60)
+    assert statistics(folders["memory"] / "memory.oom_control")["oom_kill"] == 0
+    assert serving.status() != psutil.STATUS_ZOMBIE

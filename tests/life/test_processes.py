@@ -1,0 +1,69 @@
+import threading
+
+import psutil
+import pytest
+
+from tests.support.admin import ADMIN
+from tests.support.http import reply, request
+from tests.support.sidecar import counts
+from tests.support.upstream import hang
+from tests.support.waiting import eventually
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_several_processes_serve_and_the_candidate_gets_their_writes_in_order(serve, upstream, cleanup):
+    candidate = upstream()
+    sidecar = serve(upstream(), candidate, "--allow-writes", "*", config="proxy.processes = 2")
+    eventually(lambda: len(sidecar.events("listening")) == 2)
+    processes, clients = [psutil.Process(each["pid"]) for each in sidecar.events("listening")], []
+    for other in processes:  # so that each process has one of the clients
+        other.suspend()
+        eventually(lambda other=other: other.status() == psutil.STATUS_STOPPED)
+        clients.append(cleanup.enter_context(sidecar.connect()))
+        clients[-1].ask(request())
+        other.resume()
+    eventually(lambda: len(candidate.requests) == 2)
+    lines = [f"PUT /steps/{number}" for number in range(200)]
+    for number, line in enumerate(lines):
+        assert clients[number % 2].ask(request(line, body=b"x")).status == 200
+    assert counts(sidecar.report()) == {"matched": 202}
+    assert candidate.lines[2:] == lines
+
+
+def test_sigterm_is_unready_at_once_and_accepts_through_the_delay(serve, upstream):
+    go_on = threading.Event()
+    primary = upstream(lambda seen: (seen.target == "/" or go_on.wait(20)) and reply())
+    sidecar = serve(primary, None, *ADMIN, config='proxy.drain_delay = "2s"')
+    with sidecar.connect() as busy:
+        busy.send(request("GET /slow"))
+        eventually(lambda: primary.requests)
+        sidecar.process.terminate()
+        eventually(lambda: sidecar.admin.status("/readyz") == 503)
+        with sidecar.connect() as late:
+            assert late.ask(request()).status == 200
+            assert late.is_closed()
+        assert sidecar.admin.status("/healthz") == 200
+        go_on.set()
+        assert busy.reply().status == 200
+    assert counts(sidecar.report()) == {"skipped.no_candidate": 2}
+
+
+@pytest.mark.slow
+def test_even_children_that_are_stopped_or_busy_do_not_outlive_the_supervisor(serve, upstream):
+    primary = upstream(script=hang)
+    sidecar = serve(primary, None, *ADMIN, config='proxy.drain_timeout = "5m"')
+    children = psutil.Process(sidecar.process.pid).children()
+    with sidecar.connect() as client:
+        client.send(request())
+        eventually(lambda: primary.requests)
+        for child in children:
+            child.suspend()
+        sidecar.process.kill()
+        eventually(lambda: all(map(is_gone, children)), 10)
+    assert len(children) == 3
