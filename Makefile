@@ -2,7 +2,7 @@ PYTHON ?= python3
 WORK ?= build/ranking
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench bench-ranking bench-redaction bench-replay bench-report
+.PHONY: demo test test-slow lint format bench bench-ranking bench-redaction bench-replay bench-report bench-soak
 
 demo: .venv/installed
 	$(BIN)/mirror demo
@@ -25,6 +25,9 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench.proxy
+
+bench-soak: .venv/installed-dev
+	$(BIN)/python -m bench.soak
 
 bench-report: .venv/installed-dev
 	$(BIN)/python -m bench.report

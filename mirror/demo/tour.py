@@ -19,7 +19,7 @@ _CONFIG = """\
 candidate.timeout = "1s"
 compare.decisions = ["$.paid"]
 """
-_TRAFFIC = [
+TRAFFIC = [
     "/sales",
     *["/products", "/products/1", "/products/2"] * 10,
     *(f"/customers/{number}/basket" for number in range(1, 10)),
@@ -33,13 +33,13 @@ _TIME_LIMIT = 300  # seconds, on however slow a machine
 async def tour(folder: Path) -> None:
     (folder / "mirror.toml").write_text(_CONFIG)
     logging.getLogger("aiohttp.server").disabled = True  # the new version's crash is for the report to show
-    async with asyncio.timeout(_TIME_LIMIT), _shop(new=False) as old, _shop(new=True) as new:
+    async with asyncio.timeout(_TIME_LIMIT), shop(new=False) as old, shop(new=True) as new:
         await run(folder, "keygen --key-file demo.key", 0)
         say(f"A shop runs in production at {old}, and its next version at {new}.")
         say("1. Put the proxy in front of production, and send traffic through it.")
         async with serving(folder, f"--primary {old} --candidate {new} --config mirror.toml") as proxy:
             answered = await _send_traffic(proxy)
-        say(f"Clients got production's answer to {answered} of {len(_TRAFFIC) + 1} requests.")
+        say(f"Clients got production's answer to {answered} of {len(TRAFFIC) + 1} requests.")
         say("2. See what the live comparison found.")
         say(await run(folder, "report captures --config mirror.toml", 1))
         say("3. The capture is redacted. This is how the login was stored:")
@@ -51,7 +51,7 @@ async def tour(folder: Path) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _shop(new: bool) -> AsyncIterator[str]:
+async def shop(new: bool) -> AsyncIterator[str]:
     runner = web.AppRunner(Shop(new).application(), access_log=None, handler_cancellation=True)
     await runner.setup()
     try:
@@ -65,7 +65,7 @@ async def _send_traffic(proxy: str) -> int:
     async with aiohttp.ClientSession(proxy) as client:
         async with client.post("/login", json={"email": _LOGIN, "password": secrets.token_hex(6)}) as login:
             headers, answered = {"Authorization": f"Bearer {(await login.json())['token']}"}, int(login.ok)
-        for path in _TRAFFIC:
+        for path in TRAFFIC:
             async with client.get(path, headers=headers) as reply:
                 await reply.read()
                 answered += reply.ok

@@ -1,7 +1,6 @@
 """The HTML report in Chromium."""
 
 import json
-import os
 import re
 import subprocess
 
@@ -9,15 +8,12 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from mirror.report.formats import html
+from tests.support.browser import chromium
 from tests.support.http import reply
 from tests.support.records import compared, fold
 
 pytestmark = pytest.mark.slow
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --no-proxy-server --disable-background-networking"
-    " --disable-component-update --disable-sync"
-)
 MEASURE = """<script>
 const boxes = selector => [...document.querySelectorAll(selector)].map(each => each.getBoundingClientRect());
 const [old, candidate] = boxes(".sides div"), [plot] = boxes("svg");
@@ -37,8 +33,7 @@ def test_the_page_is_laid_out_loads_nothing_and_runs_nothing(upstream, tmp_path,
     # Without its security policy, so that the escaping is tested on its own, and the script can measure.
     page, removed = re.subn(r"<meta http-equiv=.*default-src 'none'.*>", "", html.render(fold(records)))
     server = upstream(reply((page + MEASURE).encode(), "Content-Type: text/html"))
-    command = ["chromium", *FLAGS.split(), *["--no-sandbox"] * (os.geteuid() == 0), f"--user-data-dir={tmp_path}"]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--window-size={width},900"]
+    command = chromium(tmp_path, width)
     shown = subprocess.run([*command, "--dump-dom", server.url], capture_output=True, check=True, timeout=90).stdout
     measured = json.loads(LexborHTMLParser(shown).css_first("title").text())
     assert measured == {"fits": True, "sideBySide": True, "dots": 4, "ran": False}

@@ -1,0 +1,130 @@
+# An application called shop, on port 8000, with mirror as a native sidecar (Kubernetes 1.29 or newer).
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shop-mirror
+data:
+  # Running sidecars follow a change here, once the kubelet has brought it to them.
+  mirror.toml: |
+    [primary]
+    url = "http://127.0.0.1:8000"
+
+    [candidate]
+    # Uncomment to attach the canary, and comment out again to detach it.
+    # url = "http://shop-canary:8000"
+
+    [capture]
+    disk_cap = "1GiB"
+
+    [gate]
+    window = "5m"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app: shop
+  template:
+    metadata:
+      labels:
+        app: shop
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        fsGroup: 65532
+      initContainers:
+        - name: mirror
+          image: traffic-mirror:0.1.0
+          restartPolicy: Always # it starts before the application, and stops after it
+          args:
+            - serve
+            - --listen=0.0.0.0:8080
+            - --admin=0.0.0.0:9464
+            - --config=/etc/mirror/config/mirror.toml
+            - --key-file=/etc/mirror/secrets/key
+            - --dir=/var/lib/mirror/captures
+          env:
+            - name: MIRROR_ADMIN_TOKEN_FILE
+              value: /etc/mirror/secrets/admin-token
+          ports:
+            - name: mirror
+              containerPort: 8080
+            - name: mirror-admin
+              containerPort: 9464
+          startupProbe:
+            httpGet: { path: /readyz, port: mirror-admin }
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: { path: /readyz, port: mirror-admin }
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe: # slower than the sidecar's own replacing of a stuck process
+            httpGet: { path: /healthz, port: mirror-admin }
+            periodSeconds: 10
+            timeoutSeconds: 3
+          resources:
+            requests: { cpu: 250m, memory: 256Mi }
+            limits: { memory: 512Mi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts: # whole folders: a subPath is never updated
+            - { name: mirror-config, mountPath: /etc/mirror/config, readOnly: true }
+            - { name: mirror-secrets, mountPath: /etc/mirror/secrets, readOnly: true }
+            - { name: mirror-captures, mountPath: /var/lib/mirror }
+      containers:
+        - name: shop
+          image: shop:1.0.0
+          ports:
+            - name: app
+              containerPort: 8000
+          readinessProbe: # the sidecar's probes say nothing about the application
+            tcpSocket: { port: app }
+          lifecycle:
+            preStop: # until the pod has left the Service's endpoints
+              exec:
+                command: [sleep, "5"]
+      volumes:
+        - name: mirror-config
+          configMap: { name: shop-mirror }
+        - name: mirror-secrets
+          secret: { secretName: mirror, defaultMode: 0440 }
+        - name: mirror-captures
+          emptyDir: { sizeLimit: 2Gi } # above capture.disk_cap, or the pod is evicted
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shop
+spec:
+  selector:
+    app: shop
+  ports:
+    - name: http
+      port: 80
+      targetPort: mirror # `app` takes the sidecar out of the path
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: shop-gate
+spec:
+  selector:
+    app: shop
+  sessionAffinity: ClientIP # a rollout's controller must keep asking the same pod
+  ports:
+    - name: http
+      port: 9464
+      targetPort: mirror-admin
