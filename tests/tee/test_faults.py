@@ -12,6 +12,7 @@ import threading
 import psutil
 import pytest
 
+from tests.support.admin import ADMIN
 from tests.support.http import reply, request
 from tests.support.sidecar import counts, mirror_json
 from tests.support.upstream import hang, refusing_port
@@ -200,9 +201,10 @@ def test_a_full_disk(serve, upstream, tmp_path, cleanup):
         pytest.skip("mounting a small file system needs root")
     cleanup.callback(subprocess.run, ["umount", "--lazy", tmp_path], check=True)
     (tmp_path / "filler").write_bytes(b"x" * MB)
-    sidecar = serve(upstream(), upstream(), capture=tmp_path / "capture")
+    sidecar = serve(upstream(), upstream(), *ADMIN, config="gate.min_compared = 1", capture=tmp_path / "capture")
     serve_all(sidecar, 1)
     eventually(lambda: sidecar.events("records_dropped") and sidecar.events("manifest_not_written"))
+    assert (sidecar.admin.gate(1)["verdict"], sidecar.admin.status("/readyz")) == ("pass", 200)
     (tmp_path / "filler").unlink()
     recovers(sidecar)
     assert counts(sidecar.report()) == {"dropped.disk": 1, "matched": 1}
