@@ -46,6 +46,7 @@ def write_capture(path: Path, count: int, shape: str) -> None:
             target, route = TARGETS[shape](number)
             file.write(
                 lines[number % 1000]
+                .replace(b'"id":"r_', b'"id":"r_%x' % number)
                 .replace(b"GET /TARGET", f"GET {route}".encode())
                 .replace(b"/TARGET", target.encode())
             )

@@ -19,6 +19,7 @@ class Failure(StrEnum):
     CLIENT_LEFT = "client_left"
     CLIENT_TIMEOUT = "client_timeout"
     SHUTDOWN = "shutdown"
+    NOT_RECORDED = "not_recorded"  # by the file that it was imported from
 
 
 class Reason(StrEnum):
@@ -41,6 +42,7 @@ class Reason(StrEnum):
     BACKED_OFF = "backed_off"
     TOO_LARGE = "too_large"
     NO_REPLY = "no_reply"
+    NOT_RECORDED = "not_recorded"
     BODY_OMITTED = "body_omitted"
     NOT_COMPARABLE = "not_comparable"
     NOISY_BODY = "noisy_body"

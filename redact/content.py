@@ -69,7 +69,7 @@ def compress(data: bytes, content_encoding: str) -> bytes:
 
 def decode(data: bytes, content_type: str) -> tuple[str, str]:
     """The text and the charset that gives the bytes back. A byte-order mark stays in the text."""
-    charset = _marked(data) or _declared(data, content_type)
+    charset = _marked(data) or declared_charset(data, content_type)
     if charset in ("utf-16", "utf-32"):  # with no mark, the first character tells the byte order
         charset += "-le" if data[0] else "-be"
     try:
@@ -87,7 +87,7 @@ def _marked(data: bytes) -> str | None:
     )
 
 
-def _declared(data: bytes, content_type: str) -> str:
+def declared_charset(data: bytes, content_type: str) -> str:
     if match := _CHARSET.search(content_type):
         label = match[1]
     elif data[:1] == b"<" and (inside := _DECLARED.search(data, 0, 1024)):

@@ -20,6 +20,7 @@ from mirror.replay.catalog.rows import Row
 from mirror.replay.code import index
 from mirror.replay.ranking.population import Population
 from mirror.report.fold import Fold
+from mirror.report.model import REWORDINGS
 
 DIFF = "change.diff"  # in the folder of a past run
 _REMEMBERED = 20  # findings of a change, as in a replay
@@ -65,8 +66,9 @@ class Study:
         with contextlib.closing(Fold(self.settings, accepted.read(self.settings.compare.accepted))) as fold:
             for record, _ in run.records():
                 fold.add(record)
-            wanted = {each.id for each in fold.report().findings if not each.is_accepted}
-            findings = {each.id: ids & wanted for each, ids in fold.findings_of(each for each, _ in run.records())}
+            found, judge = fold.report().findings, fold.judge()
+            wanted = {each.id for each in found if not (each.is_accepted or each.kind in REWORDINGS)}
+            findings = {each.id: wanted & judge.of(each)[1] for each, _ in run.records()}
         self._add(folder.name, folder / DIFF if (folder / DIFF).exists() else None, findings)
 
     def histories(self) -> Iterator[Sequence[tuple[history.Entry, float]]]:

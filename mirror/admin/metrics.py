@@ -21,12 +21,14 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _DROPPED = (Reason.OVERLOAD, Reason.WORKER_LOST, Reason.SHUTDOWN, Reason.INTERNAL_ERROR)
 _NOT_LIVE = {Reason.NOT_SELECTED, Reason.DUPLICATE, Reason.BUDGET, Reason.UNANSWERED, Reason.UNREADABLE}
+_NOT_LIVE |= {Reason.NOT_RECORDED}
+_FAILURES = [each for each in Failure if each not in (Failure.STALLED, Failure.NOT_RECORDED)]
 _NOT_SKIPPED = {Reason.DELETED, Reason.DISK, Reason.WORKER_LOST, Reason.INTERNAL_ERROR, *_NOT_LIVE}
 _OF_CLIENTS = {Failure.BAD_REQUEST, Failure.CLIENT_LEFT, Failure.CLIENT_TIMEOUT, Failure.SHUTDOWN}
 _OUTCOMES = [
     ("equal", ""),
     ("differed", ""),
-    *(("failed", reason) for reason in Failure if reason not in {Failure.STALLED, *_OF_CLIENTS}),
+    *(("failed", reason) for reason in _FAILURES if reason not in _OF_CLIENTS),
     *(("skipped", reason) for reason in Reason if reason not in _NOT_SKIPPED),
     *(("dropped", reason) for reason in _DROPPED),
 ]
@@ -49,7 +51,7 @@ _COUNTERS = {
     "relay_errors": _Counter(
         "Requests whose client did not get the primary's whole reply.",
         ("reason",),
-        _each(*(reason for reason in Failure if reason not in (Failure.ENDLESS, Failure.STALLED))),
+        _each(*(reason for reason in _FAILURES if reason != Failure.ENDLESS)),
     ),
     "exchanges": _Counter("Where each request ended: in exactly one series.", ("outcome", "reason"), _OUTCOMES),
     "route_exchanges": _Counter("The same, on the routes that have a label.", ("route", "outcome")),
@@ -57,8 +59,9 @@ _COUNTERS = {
     "omitted_bodies": _Counter("Bodies that were left out of their records.", ("reason",)),
     "records": _Counter("Records, by what the disk made of them.", ("fate",), _each("written", "dropped", "deleted")),
     "capture_bytes": _Counter("Bytes of records written.", (), [()]),
+    "shipped_segments": _Counter("Segments that the store has taken.", (), [()]),
     "restarts": _Counter(
-        "Child processes that died or were replaced.", ("process",), _each("proxy", "worker", "judge")
+        "Child processes that died or were replaced.", ("process",), _each("proxy", "worker", "judge", "shipper")
     ),
     "reloads": _Counter("Reloads of the settings.", ("result",), _each("done", "refused")),
 }
@@ -95,9 +98,14 @@ def _facts(state: State) -> Iterator[Metric]:
 
 
 def _levels(state: State) -> Iterator[Metric]:
-    queues = {"worker": "queue_bytes", "candidate": "waiting_bytes", "disk": "pending_bytes"}
+    queues = {
+        "worker": "queue_bytes",
+        "candidate": "waiting_bytes",
+        "disk": "pending_bytes",
+        "store": "unshipped_bytes",
+    }
     depths = {queue: state.gauge(name) for queue, name in queues.items()}
-    yield _gauges("queue_bytes", "What waits for the worker, the candidate or the disk.", "queue", depths)
+    yield _gauges("queue_bytes", "What waits for the worker, the candidate, the disk or the store.", "queue", depths)
     yield _gauge(
         "open_exchanges", "Exchanges that the worker was handed, and that have no outcome yet.", state.unjudged
     )

@@ -1,6 +1,8 @@
 """A run's manifest: what has no record, and how the run ended."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +12,7 @@ from mirror.config.files import replace_file
 
 SUFFIX = ".manifest.json"
 _MAX_MINUTES = 1440  # older counts are added to the oldest minute that is kept
+MAX_FILES = 1000  # in each list of changed lines
 _MAX_NAMES = 100  # of deleted segments
 
 
@@ -46,11 +49,27 @@ class Coverage(Struct, omit_defaults=True):
     notes: list[str] = []
 
 
+class Shard(Struct):
+    index: int  # from 0 or from 1
+    count: Annotated[int, msgspec.Meta(gt=0)]
+    label: str = ""  # candidate.label
+    split: str = ""  # the key's id, if the shard itself redacted the records
+    routes: dict[str, bool] = {}  # whether each was compared
+
+    @property
+    def number(self) -> int:
+        return self.index % self.count
+
+
 class Manifest(Struct, kw_only=True):
     v: int = FORMAT
     run: str
-    command: str  # `serve` or `replay`
+    command: str  # `serve`, `replay` or `import`
     candidate: str | None = None  # its label
+    source: str = ""  # of a replay's records
+    key: str = ""  # the id of a replay's own
+    capture: str = ""  # differs between replays that had different records before them
+    shard: Shard | None = None
     started: str
     ended: str | None = None
     stopped: str | None = None
@@ -60,6 +79,7 @@ class Manifest(Struct, kw_only=True):
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     deleted_segments: int = 0
     last_deleted: list[str] = []
+    only_in_store: int = 0  # records that the disk cap deleted after they were shipped
     sent: list[str] = []  # a replay's record ids, in the order of sending
 
     def count(self, now: float, outcome: str, reason: str, count: int = 1) -> None:
@@ -76,6 +96,15 @@ class Manifest(Struct, kw_only=True):
     def _add(self, minute: str, outcome: str, reason: str, count: int) -> None:
         reasons = self.minutes.setdefault(minute, {}).setdefault(outcome, {})
         reasons[reason] = reasons.get(reason, 0) + count
+
+
+def listed_lines(files: Mapping[str, set[int]]) -> list[Lines]:
+    result = []
+    for path, lines in sorted(files.items()):
+        firsts = sorted(line for line in lines if line - 1 not in lines)
+        lasts = sorted(line for line in lines if line + 1 not in lines)
+        result += [Lines(path, list(zip(firsts, lasts, strict=True)))] * bool(lines)
+    return result[:MAX_FILES]
 
 
 def write_manifest(folder: Path, run: str, content: bytes) -> None:

@@ -81,6 +81,8 @@ class Record(Struct, omit_defaults=True, kw_only=True):
     time: str
     route: str
     origin: str | None = None  # the primary's host and port
+    scheme: str | None = None  # of the URL that an imported file gave
+    shard: tuple[int, int] | None = None  # I and N of the replay that wrote it
     session: str | None = None  # a keyed digest
     needs: list[str] = []  # the ids of the records that handed out what its request uses
     request: RedactedRequest

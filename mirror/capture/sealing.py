@@ -18,6 +18,7 @@ from mirror.capture.route import DeclaredRoutes, route_of
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
 from redact import RedactedResponse, Redactor, Request
+from redact.messages import header
 from redact.pseudonyms import SCHEME
 
 _SEAL = object()
@@ -43,10 +44,11 @@ class Lineage(NamedTuple):
 
 
 class Sealer:
-    def __init__(self, redactor: Redactor, run: str, settings: Settings) -> None:
+    def __init__(self, redactor: Redactor, run: str, settings: Settings, shard: tuple[int, int] | None = None) -> None:
         self._redactor = redactor
         self._run = run
-        self._source = f"{os.getpid()}-{token_hex(4)}"
+        self.source = f"{os.getpid()}-{token_hex(4)}"
+        self._shard = shard
         self._comparer = Comparer(redactor, settings)
         self._declared = DeclaredRoutes(settings.compare)
         self._origin = settings.primary.url.authority if settings.primary.url else None
@@ -60,6 +62,21 @@ class Sealer:
         lineage: Lineage | None = None,
     ) -> Redacted:
         """`asked` is the targets' answers, or why they were not asked, or None with no candidate."""
+        record = self._record(seq, request, primary, asked)
+        return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
+
+    def imported(
+        self, seq: int, request: Request, primary: Answer, lineage: Lineage, time: float, scheme: str
+    ) -> Redacted:
+        """`time` is when it began. A duration of 0 is unknown."""
+        record = self.with_lineage(self._record(seq, request, primary, None), lineage)
+        record.time, record.scheme = format_time(time), scheme or None
+        record.origin = header(record.request.headers, "host") or None
+        if record.response and not primary.duration:
+            record.response.duration_ms = None
+        return Redacted(record, _SEAL)
+
+    def _record(self, seq: int, request: Request, primary: Answer, asked: Answers | Reason | None) -> Record:
         comparison: Comparison | None
         if isinstance(asked, Answers) and not primary.failure:
             exchange, comparison = self._comparer.fresh("primary", request, primary, asked)
@@ -74,11 +91,11 @@ class Sealer:
         method, target, body = request.method, exchange.request.target, exchange.request.body
         route = self._declared.find(method, target) or route_of(method, target, exchange.replacements)
         operation = operation_of((body and body.text) or "", target)
-        record = Record(
+        return Record(
             v=FORMAT,
             id=new_id(),
             run=self._run,
-            source=self._source,
+            source=self.source,
             seq=seq,
             time=format_time(primary.started),
             route=f"{route}#{operation}" if operation else route,
@@ -89,7 +106,6 @@ class Sealer:
             comparison=comparison and _with_state(comparison, asked, exchange.response),
             redaction=Redaction(SCHEME, self._redactor.key.id, self._redactor.policy_id, exchange.replacements),
         )
-        return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
 
     def with_lineage(self, record: Record, lineage: Lineage) -> Record:
         session = lineage.session and self._redactor.key.digest(b"session " + lineage.session.encode(errors="replace"))
@@ -110,12 +126,11 @@ class Sealer:
             comparison = Comparison("baseline", "skipped", {}, [], Reason.BASELINE_FAILED)
         else:
             comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
-        return Redacted(
-            msgspec.structs.replace(
-                record, run=self._run, source=self._source, comparison=_with_state(comparison, asked, record.response)
-            ),
-            _SEAL,
+        comparison = _with_state(comparison, asked, record.response)
+        own = msgspec.structs.replace(
+            record, run=self._run, source=self.source, shard=self._shard, comparison=comparison
         )
+        return Redacted(own, _SEAL)
 
 
 def _is_baseline_at_fault(record: Record, asked: Answers) -> bool:

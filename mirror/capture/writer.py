@@ -34,6 +34,7 @@ class SegmentWriter:
         self._fd: int | None = None
         self._size = self._number = 0
         self._opened = 0.0
+        self._day = time.gmtime()[:3]  # a store is partitioned by it
 
     @property
     def position(self) -> Position:
@@ -45,7 +46,7 @@ class SegmentWriter:
             raise TypeError("only redacted records are written")
         written = 0
         try:
-            too_old = time.monotonic() - self._opened >= self.max_age
+            too_old = time.monotonic() - self._opened >= self.max_age or time.gmtime()[:3] != self._day
             if self._fd is not None and (too_old or not os.fstat(self._fd).st_nlink):
                 self.close()
             for record in records:
@@ -83,7 +84,7 @@ class SegmentWriter:
         self._number += 1
         stamp = unique_name().partition("-")[0]
         self._path = self._folder / f"{self._command}-{stamp}-{self._token}-{self._number:06}.jsonl"
-        self._size, self._opened = 0, time.monotonic()
+        self._size, self._opened, self._day = 0, time.monotonic(), time.gmtime()[:3]
         self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         fcntl.flock(self._fd, fcntl.LOCK_EX)
         return self._fd

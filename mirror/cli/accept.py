@@ -5,14 +5,17 @@ from pathlib import Path
 
 import msgspec
 
+from mirror.capture.filter import Filter, finding_id
+from mirror.capture.reader import Capture
 from mirror.cli.output import warn
-from mirror.cli.report import fold_captures
 from mirror.cli.settings import settings_for
 from mirror.config import accepted, files
+from mirror.config.locations import shown
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.report.formats.phrases import printable, some, title
 from mirror.report.model import Finding
+from mirror.report.reading import Reading
 from mirror.report.routes import OTHER
 
 _MAX_REPORT = 256  # mebibytes
@@ -27,9 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     path = settings.compare.accepted
     entries = accepted.read(path, may_be_missing=True)
     findings = _findings(arguments.sources, settings)
-    wanted = dict.fromkeys("f_" + each.strip("[]").lower().removeprefix("f_") for each in arguments.ids)
+    wanted = dict.fromkeys(map(finding_id, arguments.ids))
     if unknown := [each for each in wanted if each not in findings]:
-        where = ", ".join(map(str, arguments.sources))
+        where = ", ".join(map(shown, arguments.sources))
         raise UsageError(
             f"no finding {', '.join(unknown)} in {where}; copy its id from a report with the same settings"
         )
@@ -55,7 +58,7 @@ def _findings(sources: list[Path], settings: Settings) -> dict[str, Finding]:
     reports = [path for path in sources if path.suffix.lower() == ".json" and not path.name.endswith(".manifest.json")]
     captures = [path for path in sources if path not in reports]
     found: dict[str, Finding] = {}
-    for findings in (*map(_saved, reports), fold_captures(captures, settings, ()).findings):
+    for findings in (*map(_saved, reports), Reading(Capture(captures, warn), Filter(), settings).report(()).findings):
         for finding in (each for whole in findings for each in (whole, *whole.parts)):
             found.setdefault(finding.id, finding).routes += finding.routes
     for finding in found.values():

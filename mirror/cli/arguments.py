@@ -43,10 +43,12 @@ _TARGETS = (
     _KEY_FILE,
     *_JUDGING,
 )
+_DIR = Flag("dir", "capture.dir", "DIR", "where records are written (default: captures)")
 _SERVING = (
     Flag("listen", "proxy.listen", "HOST:PORT", "where clients connect, or unix:PATH (default: 127.0.0.1:8080)"),
     Flag("primary", "primary.url", "URL", "production: its reply goes to the client"),
-    Flag("dir", "capture.dir", "DIR", "where records are written (default: captures)"),
+    _DIR,
+    Flag("store", "capture.store", "URL", "ship closed segments to s3://BUCKET/PREFIX too"),
     Flag("admin", "admin.listen", "HOST:PORT", "serve probes, metrics, the gate and a live page here (default: off)"),
     *_TARGETS,
 )
@@ -63,11 +65,12 @@ _REPLAY = (
     Flag("order", "replay.order", "ORDER", "ranked, recorded or random (default: ranked)"),
     Flag("pace", "replay.pace", "SPEED", "keep the recorded order and pace: 1 is as recorded, 10 is ten times as fast"),
     Flag("exhaustive", "replay.exhaustive", "", "brute force: every record, and no budget unless one is set"),
+    Flag("shard", "replay.shard", "I/N", "send only the Ith of N parts; count from 1 or from 0"),
     Flag("seed", "replay.seed", "N", "for the random choices (default: 0)"),
     Flag("concurrency", "replay.concurrency", "N", "requests in flight at once (default: 8; with --pace, 256)"),
     Flag("rate", "candidate.rate", "N", "requests a second at most (default: no limit)"),
     _WAIT,
-    Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: write none)"),
+    Flag("dir", "replay.dir", "DIR", "write the replay's records here, or to s3:// (default: write none)"),
     Flag("run", "replay.run", "NAME", "the run's name in its records (default: a new one)"),
 )
 _INDEX = (
@@ -84,13 +87,27 @@ FLAGS = {
     "remember": (_HISTORY, _KEY_FILE),
     "report": (*_JUDGING, *_SUMMARY),
     "accept": _JUDGING,
+    "import": (_DIR, _KEY_FILE),
+    "export": _JUDGING[:1],
+    "inspect": _JUDGING[:1],
     "redact": (_KEY_FILE,),
+}
+_FILTERS = {
+    "since": ("TIME", "from this time, such as 2026-12-25T10:00Z, or this age, such as 2h"),
+    "until": ("TIME", "before this time or age"),
+    "route": ("ROUTE", "such as 'GET /orders/{id}' or '/api/*'"),
+    "status": ("STATUS", "production's: 404, 5xx, 400-403 or none"),
+    "outcome": ("OUTCOME", "equal, differed, failed or skipped; or as a report judges: matched, reworded or changed"),
+    "finding": ("FINDING_ID", "the exchanges that show this finding"),
 }
 _COMMANDS = {
     "demo": "see the whole loop on a small shop service",
     "serve": "stand in front of production: relay, mirror, compare and capture",
     "report": "report on the comparisons in a capture",
     "replay": "send a capture's most informative requests to a candidate within a budget, and report",
+    "import": "make a redacted capture of HAR, GoReplay files, access logs or request logs",
+    "export": "write a capture as HAR, a GoReplay file, curl commands or a request log",
+    "inspect": "show what a capture holds, or one record",
     "index": "learn which code each request of a capture runs, for `replay --diff`",
     "remember": "add the request behind an incident to a history, for `replay --history`",
     "accept": "record that findings are intended, so that they stop failing the verdict",
@@ -128,10 +145,12 @@ def build_parser() -> argparse.ArgumentParser:
             how = how if flag.metavar else {"action": "store_const", "const": True}
             commands[name].add_argument(f"--{flag.name}", dest=flag.name, help=flag.help, **how)
         commands[name].add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
-    for name in ("report", "replay", "index"):
-        commands[name].add_argument(
-            "paths", nargs="+", type=Path, metavar="PATH", help="a capture's folder, or a segment"
-        )
+    for name in ("report", "replay", "index", "export", "inspect"):
+        kinds = "a capture's folder, a segment or s3://BUCKET/PREFIX" + "; or a file for `import`" * (name == "replay")
+        commands[name].add_argument("paths", nargs="+", type=Path, metavar="PATH", help=kinds)
+    for name in ("report", "replay", "export", "inspect"):
+        _add_filters(commands[name])
+    _add_converting_arguments(commands)
     _add_replay_arguments(commands["replay"], commands["index"], commands["remember"])
     for name in ("report", "replay"):
         commands[name].add_argument("--format", choices=FORMATS, default="text", help="(default: text)")
@@ -165,6 +184,29 @@ def build_parser() -> argparse.ArgumentParser:
         "--type", default="", metavar="MEDIA_TYPE", help="(default: told from the name and the content)"
     )
     return parser
+
+
+def _add_filters(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("filters", "A record must meet each one that is given, by any of its values.")
+    for name, (metavar, text) in _FILTERS.items():
+        group.add_argument(f"--{name}", action="append", metavar=metavar, help=text)
+
+
+def _add_converting_arguments(commands: dict[str, _Parser]) -> None:
+    commands["import"].add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="compressed or not; - is standard input"
+    )
+    for name in ("import", "replay"):
+        commands[name].add_argument(
+            "--host", action="append", help="of a file with several hosts, take this one; '*' is all; repeatable"
+        )
+    for name in ("import", "inspect"):
+        commands[name].add_argument("--format", choices=("text", "json"), default="text", help="(default: text)")
+    commands["inspect"].add_argument("--id", metavar="RECORD_ID", help="print this record, as JSON")
+    commands["export"].add_argument("--format", choices=("har", "gor", "curl", "requests"), required=True)
+    commands["export"].add_argument(
+        "--candidate", metavar="URL", help="where curl sends (default: $CANDIDATE, when it runs)"
+    )
 
 
 def _add_replay_arguments(

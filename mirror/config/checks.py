@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 from pathlib import Path
 
+from mirror.config.locations import check_s3_installed, is_stored
 from mirror.config.serving import ProxySettings, UpstreamSettings, tls_files
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
@@ -30,6 +31,10 @@ def check_serving(settings: Settings) -> list[str]:
         raise UsageError("proxy.queue_limit must hold one whole exchange; make it at least 3 times proxy.copy_limit")
     if settings.baseline.url and not settings.candidate.url:
         raise UsageError("baseline.url is of no use without a candidate; pass --candidate URL")
+    if settings.capture.store:
+        if not settings.capture.enabled:
+            raise UsageError("capture.store has nothing to ship while capture.enabled is false")
+        check_s3_installed()
     _check_tls("proxy", proxy)
     _check_tls("primary", settings.primary)
     return [*check_targets(settings), *_check_loops(settings), *_check_admin(settings)]
@@ -90,6 +95,8 @@ def _addresses(address: Address) -> set[object]:
 
 
 def check_folder(name: str, folder: Path) -> None:
+    if is_stored(folder):
+        raise UsageError(f"{name}: `serve` writes to a disk first; pass that folder, and the bucket as --store")
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
     too_long = any(len(os.fsencode(part)) > 255 for part in folder.parts)
     if too_long or not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):

@@ -10,6 +10,8 @@ from mirror.config import values
 from mirror.config.values import setting
 from redact.routes import Route
 
+MAX_SHARDS = 10_000
+
 
 @dataclass(frozen=True, slots=True)
 class FileMap:
@@ -42,6 +44,13 @@ def _target(value: object) -> str:
     return values.text(value)
 
 
+def _shard(value: object) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", values.text(value), re.ASCII)
+    if match is None or not (int(match[1]) <= int(match[2]) and 0 < int(match[2]) <= MAX_SHARDS):
+        raise ValueError(f"write I/N, such as 2/4, with N up to {MAX_SHARDS} and I from 1 to N, or from 0 to N - 1")
+    return int(match[1]), int(match[2])
+
+
 def _speed(value: object) -> float:
     return values.number(str(value).removesuffix("x"))
 
@@ -50,6 +59,7 @@ def _speed(value: object) -> float:
 class ReplaySettings:
     dir: Path | None = setting(values.path)
     run: str = setting(_name, "")
+    shard: tuple[int, int] | None = setting(_shard)
     budget: float | None = setting(values.duration)
     max_requests: int = setting(values.whole, 0)
     order: str | None = setting(values.one_of("ranked", "recorded", "random"))

@@ -1,5 +1,6 @@
 """Parsers for settings' values. Each takes what TOML, a flag or a variable gives, and names the mend if it cannot."""
 
+import contextlib
 import ipaddress
 import json
 import math
@@ -7,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -92,6 +94,20 @@ def _quantity(value: object, units: dict[str, Any], advice: str) -> float:
 def duration(value: object) -> float:
     """In seconds."""
     return _quantity(value, _SECONDS, "a duration; give it a unit, like '500ms', '90s', '5m' or '1h'")
+
+
+def moment(text: str, now: float) -> float:
+    """In seconds since the epoch. A time with no zone is UTC."""
+    text = text.strip()
+    if re.fullmatch(r"\d{1,11}(?:\.\d{1,9})?", text, re.ASCII):
+        return float(text)
+    with contextlib.suppress(ValueError):
+        return now - duration(text)
+    try:
+        result = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)\Z", r"\1+\2", text.upper()))  # a raw +
+        return result.replace(tzinfo=result.tzinfo or UTC).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError("must be a time like 2026-12-25T10:00:00Z, Unix seconds, or an age like 5m") from None
 
 
 def size(value: object) -> int:

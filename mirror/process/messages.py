@@ -64,6 +64,7 @@ class Tally(Struct, tag=True):
     settled: dict[int, int] = {}  # copies that the worker has written or counted, by link
     unrecorded: list[tuple[str, str, int]] = []  # outcome, reason, count
     deleted: list[str] = []  # segments
+    only_in_store: int = 0  # of their records
     position: tuple[str, int, int] | None = None  # of the worker's writer, once all that is settled was written
 
 

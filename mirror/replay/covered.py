@@ -2,9 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from mirror.capture.manifest import ChangedLines, Lines, Share
+from mirror.capture.manifest import MAX_FILES, ChangedLines, Share, listed_lines
 from mirror.config.replaying import FileMap
 from mirror.replay.catalog.rows import Row
 from mirror.replay.code.changes import Changes
@@ -14,7 +14,7 @@ from mirror.replay.ranking.inputs import Lead
 from mirror.replay.ranking.population import Population
 from mirror.report.formats.phrases import some
 
-MAX_FILES = 1000  # in each list
+_MAX_ROUTES = 20_000  # that a shard names
 
 
 class Covered:
@@ -22,7 +22,7 @@ class Covered:
         self._population, self._changes = population, changes
         self._reachable = union({profile.trace for profile in population.profiles})
         self._leads = DiffLeads(population, maps, self._reachable)
-        self._all_routes = len({profile.route for profile in population.profiles})
+        self._all_routes = {profile.route for profile in population.profiles}
         self._mapped = {each.path: self._leads.mapped_routes(each.path) for each in changes.all} if changes else {}
         self._routes: set[str] = set()
         self._requests = self._blocks = 0
@@ -46,7 +46,11 @@ class Covered:
 
     @property
     def routes(self) -> Share:
-        return Share(len(self._routes), self._all_routes)
+        return Share(len(self._routes), len(self._all_routes))
+
+    @property
+    def each_route(self) -> dict[str, bool]:
+        return {route: route in self._routes for route in sorted(self._all_routes)[:_MAX_ROUTES]}
 
     @property
     def lines(self) -> ChangedLines | None:
@@ -73,19 +77,10 @@ class Covered:
         return ChangedLines(
             total=sum(sizes),
             covered=sizes[0],
-            unreached=_listed(unreached),
-            unsent=_listed(unsent),
-            unsure=_listed(unsure),
+            unreached=listed_lines(unreached),
+            unsent=listed_lines(unsent),
+            unsure=listed_lines(unsure),
             untraced=sorted(untraced)[:MAX_FILES],
             stale=sorted(self._changes.stale)[:MAX_FILES],
             guessed=self._population.guessed,
         )
-
-
-def _listed(files: Mapping[str, set[int]]) -> list[Lines]:
-    result = []
-    for path, lines in sorted(files.items()):
-        firsts = sorted(line for line in lines if line - 1 not in lines)
-        lasts = sorted(line for line in lines if line + 1 not in lines)
-        result += [Lines(path, list(zip(firsts, lasts, strict=True)))] * bool(lines)
-    return result[:MAX_FILES]

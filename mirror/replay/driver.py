@@ -286,6 +286,8 @@ class Driver:
                 self._skip(job.row, Reason.INTERNAL_ERROR)
 
     def _record(self, job: _Job, sealed: Redacted) -> None:
+        if self._plan.is_borrowed(job.row):
+            return
         self._plan.left[self._plan.standing(job.row)] -= 1
         marks = self._results.add(sealed)
         comparison = sealed.record.comparison
@@ -296,5 +298,6 @@ class Driver:
         self.stability.note_result(job.position, findings, is_compared and job.is_draw)
 
     def _skip(self, row: Row, reason: Reason) -> None:
-        self._plan.left[self._plan.standing(row)] -= 1
-        self._results.skip(reason)
+        if not self._plan.is_borrowed(row):
+            self._plan.left[self._plan.standing(row)] -= 1
+            self._results.skip(reason)

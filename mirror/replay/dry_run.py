@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from mirror.capture.manifest import Coverage, Manifest
-from mirror.capture.reader import Capture
+from mirror.capture.manifest import Coverage
 from mirror.config import accepted
 from mirror.config.settings import Settings
 from mirror.replay.alarm import Interruption, OutOfTime, alarm
 from mirror.replay.catalog.catalog import Catalog
-from mirror.replay.loading import load_plan
+from mirror.replay.loading import Given, load_plan
 from mirror.replay.plan import Plan
 
 _PRINTING_SHARE = 0.1  # of the budget
@@ -34,14 +33,12 @@ class DryRun(Struct):
     coverage: Coverage | None = None
 
 
-def dry_run(
-    capture: Capture, settings: Settings, started: float, repeat: Manifest | None, warn: Callable[[str], None]
-) -> DryRun:
+def dry_run(given: Given, settings: Settings, started: float, warn: Callable[[str], None]) -> DryRun:
     own, catalog, result = settings.replay, Catalog(settings), DryRun()
     deadline, interruption = started + own.seconds * (1 - _PRINTING_SHARE), Interruption()
     with contextlib.closing(catalog.shelf):
         entries = accepted.read(settings.compare.accepted)
-        plan = load_plan(catalog, capture, settings, entries, repeat, deadline, interruption, warn)
+        plan = load_plan(catalog, given, settings, entries, deadline, interruption, warn)
         if plan:
             with contextlib.suppress(OutOfTime), alarm(deadline):
                 result.stopped = _list(plan, settings, deadline - time.monotonic(), result.requests)

@@ -1,4 +1,4 @@
-"""What a replay is told beside its capture: a diff, an index, a history, or a run to repeat."""
+"""What a replay is told beside its capture: a diff, an index, a history, a filter, or a run to repeat."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +21,7 @@ class Guidance:
     changes: Changes | None = None
     history: "list[tuple[history.Entry, float]]" = field(default_factory=list)
     repeat: Manifest | None = None
+    wanted: set[str] | None = None  # the ids that a filter takes
 
 
 def read_guidance(settings: ReplaySettings, accepted: Sequence[Accepted], warn: Callable[[str], None]) -> Guidance:
@@ -36,7 +37,7 @@ def read_guidance(settings: ReplaySettings, accepted: Sequence[Accepted], warn: 
 
 def run_to_repeat(path: Path, warn: Callable[[str], None]) -> Manifest:
     """The last one, in a folder of several."""
-    runs = [each for each in Capture([path], warn).manifests() if each.command == "replay"]
+    runs = [each for each in Capture([path], warn).manifests() if each.command == "replay" and each.ended]
     if not runs:
         raise UsageError(f"--repeat: {path} has no replay's manifest; name the --dir of the run, or its manifest")
     return max(runs, key=lambda each: each.started)

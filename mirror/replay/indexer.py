@@ -16,12 +16,12 @@ from mirror.config.checks import check_origin
 from mirror.config.settings import Settings, TargetSettings
 from mirror.errors import UsageError
 from mirror.middleware.tracer import HEADER, OUTLINES, PATH, PROTOCOL, START
+from mirror.progress import Progress, bar
 from mirror.reasons import Reason
 from mirror.replay.alarm import Interruption
 from mirror.replay.catalog.rows import Row
 from mirror.replay.code.index import IndexBuilder, Source
 from mirror.replay.plan import Plan
-from mirror.replay.progress import Progress, bar
 from mirror.shadow.selection import RateCap, select
 from mirror.shadow.target import Target
 from mirror.state.tracker import Tracker

@@ -1,11 +1,13 @@
 """Which records a replay deals with, in which order, and why."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.reasons import CHOSEN, Reason
+from mirror.replay.catalog import share
 from mirror.replay.catalog.catalog import Catalog
 from mirror.replay.catalog.rows import Kind, Row
 from mirror.replay.covered import Covered
@@ -20,6 +22,11 @@ _IN_ORDER = (
     "The requests went in their recorded order, because a recorded reply depends on every write before it. "
     "With --baseline they can be ranked."
 )
+_PARTIAL = (
+    "The recorded replies may depend on writes outside this shard or filter, which would show as changes. "
+    "--baseline rules that out."
+)
+NO_REPLIES = "has no replies to compare with; pass --baseline URL, a copy of the old version"
 
 
 class Plan:
@@ -30,9 +37,19 @@ class Plan:
         self.catalog = catalog
         self._settings, self._guidance = settings, guidance
         self._add_remembered()
-        self.rows = rows = catalog.rows()
-        changing = {row.session for row in rows if row.kind == Kind.CHANGE and row.reason is None}
+        self._all = rows = catalog.rows()
+        if guidance.wanted is not None:
+            rows = [row for row in rows if row.id in guidance.wanted]
+        self.fingerprint = share.fingerprint(rows)
+        _check_replies(rows)
+        if settings.replay.shard:
+            rows = share.of_shard(rows, catalog.by_id, *settings.replay.shard)
+        self.rows = rows
+        self._own = None if rows is self._all else {row.id for row in rows}
+        changing = {row.session for row in rows if _is_change(row)}
         self.order = self._order(bool(changing))
+        if settings.baseline.url is None and self._own is not None:
+            self.notes += [_PARTIAL] * any(self.is_borrowed(row) and _is_change(row) for row in self._all)
         is_distinct = self.order != "recorded" and not (settings.replay.exhaustive and guidance.repeat is None)
         self.population = Population(rows, settings, guidance.index, is_distinct)
         self.covered = Covered(self.population, guidance.changes, settings.replay.map)
@@ -43,6 +60,10 @@ class Plan:
         for row in rows if self.order != "recorded" and changing - {None} else ():
             if row.session and row.session in changing:
                 self._sessions[row.session].append(row)
+
+    def is_borrowed(self, row: Row) -> bool:
+        """Whether it is outside the filter or the shard. It is given only where it is needed, and is never counted."""
+        return self._own is not None and row.id not in self._own
 
     def standing(self, row: Row) -> Reason | None:
         """Why it is skipped even if there is time."""
@@ -55,7 +76,8 @@ class Plan:
             yield from self._repeated(repeat.sent)
         elif self.order == "recorded":
             is_paced = self._settings.replay.pace and not self._settings.candidate.allow_writes
-            rows = sorted(self.rows, key=lambda row: row.ended - row.took) if is_paced else self.rows
+            rows = self.rows if self._own is None else self._needed(self.rows, math.inf)
+            rows = sorted(rows, key=lambda row: row.ended - row.took) if is_paced else rows
             yield from (Pick(row, "recorded") for row in rows)
         else:
             yield from self._ranked()
@@ -116,13 +138,22 @@ class Plan:
                 else Pick(row, "session", f"{'beside' if is_own else 'needed by'} {pick.row.id}")
             )
 
-    def _needed(self, rows: Iterable[Row]) -> list[Row]:
+    def _needed(self, rows: Iterable[Row], most: float = _MAX_NEEDED) -> list[Row]:
         """With all that they need and that has not been given, in recorded order."""
         found = [row for row in rows if row.id not in self._given]
         known = {row.id for row in found}
         for row in found:
-            for name in row.needs if len(found) < _MAX_NEEDED else ():
+            for name in row.needs if len(found) < most else ():
                 if name not in known and name not in self._given and (needed := self.catalog.by_id.get(name)):
                     known.add(name)
                     found.append(needed)
         return sorted(found, key=lambda row: (row.ended, row.seq, row.id))
+
+
+def _is_change(row: Row) -> bool:
+    return row.kind == Kind.CHANGE and row.reason is None
+
+
+def _check_replies(rows: list[Row]) -> None:
+    if all(row.reason for row in rows) and any(row.reason == Reason.NOT_RECORDED for row in rows):
+        raise UsageError(f"this traffic {NO_REPLIES}")

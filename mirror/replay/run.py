@@ -10,20 +10,19 @@ from collections.abc import Callable, Iterator
 import uvloop
 
 from mirror import crash
-from mirror.capture.manifest import Coverage, Manifest
-from mirror.capture.reader import Capture
+from mirror.capture.manifest import Coverage
 from mirror.capture.sealing import Sealer
 from mirror.config import accepted
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
+from mirror.progress import Progress, bar
 from mirror.reasons import Failure, Reason
 from mirror.replay import history
 from mirror.replay.alarm import Interruption
 from mirror.replay.catalog.catalog import Catalog
 from mirror.replay.driver import Driver
-from mirror.replay.loading import load_plan
+from mirror.replay.loading import Given, load_plan
 from mirror.replay.plan import Plan
-from mirror.replay.progress import Progress, bar
 from mirror.replay.readiness import check_baseline
 from mirror.replay.results import Results
 from mirror.report.model import REWORDINGS, Report
@@ -42,12 +41,13 @@ class Replay:
         self._warn = self._progress.around(warn)
         self._accepted = accepted.read(settings.compare.accepted)
         self._results = Results(settings, self._accepted, self._warn)
-        self._sealer = Sealer(redactor, self._results.manifest.run, settings)
+        self._sealer = Sealer(redactor, self._results.manifest.run, settings, settings.replay.shard)
+        self._results.manifest.source, self._results.manifest.key = self._sealer.source, redactor.key.id
         self._catalog = Catalog(settings)
         self._end = self._count_at = 0.0
         self._findings = 0
 
-    def run(self, capture: Capture, started: float, repeat: Manifest | None) -> Report:
+    def run(self, given: Given, started: float) -> Report:
         """`started` is when the budget began, by `time.monotonic`."""
         settings, catalog, results = self._settings, self._catalog, self._results
         self._end = started + settings.replay.seconds
@@ -58,11 +58,10 @@ class Replay:
             stack.callback(self._progress.clear)
             self._progress.show(lambda: "Loading the capture")
             gc.disable()  # it would go over every row again and again
-            plan = load_plan(
-                catalog, capture, settings, self._accepted, repeat, self._deadline(), interruption, self._warn
-            )
+            plan = load_plan(catalog, given, settings, self._accepted, self._deadline(), interruption, self._warn)
             gc.freeze()
             gc.enable()
+            results.begin(plan.fingerprint if plan else "", given.import_key)
             stopped = uvloop.run(self._send_in_time(plan, interruption)) if plan else "budget"
             stopped = "interrupted" if interruption.has_come else stopped
             results.manifest.unread = not catalog.whole
@@ -70,7 +69,7 @@ class Replay:
             rest = Reason.BUDGET if stopped == "budget" else Reason.NOT_SELECTED
             for reason, count in plan.left.items() if plan else [(None, len(catalog.by_id))]:
                 results.skip(reason or (Reason.BASELINE_FAILED if self.has_lost_baseline else rest), count)
-            results.skip(Reason.UNREADABLE, capture.unreadable)
+            results.skip(Reason.UNREADABLE, given.capture.unreadable + given.unreadable)
             report = results.finish()
             self._remember(report)
         return report
@@ -96,6 +95,8 @@ class Replay:
             sending.cancel()
             await driver.close()
             covered, own = plan.covered, self._settings.replay
+            if shard := self._results.manifest.shard:
+                shard.routes = covered.each_route
             self._results.manifest.coverage = Coverage(
                 plan.order,
                 own.seed,

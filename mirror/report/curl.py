@@ -8,11 +8,13 @@ from msgspec import msgpack
 from mirror.capture.answers import HOP_BY_HOP
 from mirror.wire.fields import TOKEN
 from redact import RedactedRequest
+from redact.messages import Headers, header
 
 Sent = bytes  # a request's headers and body, packed
 
 _MAX_BODY = 4096  # bytes; a larger one is left to the record
-_LEFT_OUT = HOP_BY_HOP | {"content-length", "transfer-encoding", "content-encoding", "expect", "te", "trailer"}
+_NEVER_EXPECTED = 1024  # bytes, past which an old curl waits for a 100
+_LEFT_OUT = HOP_BY_HOP | {"content-length", "transfer-encoding", "expect", "te", "trailer"}
 _NAME = re.compile(TOKEN.decode())
 _PLAIN_TARGET = re.compile(r'/[!"$-~]*')
 _CANDIDATE = '"${CANDIDATE:?}"'
@@ -30,7 +32,16 @@ def sent_of(request: RedactedRequest) -> Sent:
 def command(method: str, target: str, sent: Sent, marker: str) -> str:
     """`marker` is the header that tells the candidate that this is a copy, if it gets one."""
     recorded, body = _unpack(sent)
-    left_out = _LEFT_OUT | {marker.lower()}
+    own = [(name, value) for name, value in recorded if name.lower() not in ("content-encoding", marker.lower())]
+    return line(method, target, own + [(marker, "1")] * bool(marker), body)
+
+
+def line(method: str, target: str, recorded: Headers, body: bytes | None, base: str = "") -> str:
+    """`base` is the server's URL. A body that is not at hand is taken from a file."""
+    left_out = (
+        _LEFT_OUT - {"content-length"} if body == b"" and header(recorded, "content-length") == "0" else _LEFT_OUT
+    )
+    server = shlex.quote(base) if base else _CANDIDATE
     headers = [(name, value) for name, value in recorded if name.lower() not in left_out and _is_header(name, value)]
     names = {name.lower() for name, _ in headers}
     words = ["curl", "-i"]
@@ -39,14 +50,17 @@ def command(method: str, target: str, sent: Sent, marker: str) -> str:
     elif method != "GET" or body != b"":
         words += ["-X", _word(method)]
     if _PLAIN_TARGET.fullmatch(target):
-        words += ["--globoff"] * bool(re.search(r"[\[\]{}]", target)) + ["--path-as-is"] * ("/." in target)
-        words.append(_CANDIDATE + shlex.quote(target))
+        words += ["--globoff"] * bool(re.search(r"[\[\]{}]", target)) + ["--path-as-is"] * bool(
+            re.search(r"(?i)/\.|%2e", target)
+        )
+        words.append(server + shlex.quote(target))
     else:
-        words += ["--request-target", _word(target), _CANDIDATE]
-    for name, value in [*headers, *([(marker, "1")] if marker else [])]:
+        words += ["--request-target", _word(target), server]
+    for name, value in headers:
         words += ["-H", _word(f"{name}: {value}" if value else f"{name};")]
     for own in ("Accept", "User-Agent", *(["Content-Type"] if body != b"" else [])):  # curl would add these
         words += ["-H", f"{own}:"] * (own.lower() not in names)
+    words += ["-H", "Expect:"] * (len(body or b"") > _NEVER_EXPECTED)
     words += ["--compressed"] * ("accept-encoding" in names)
     return _with_body(" ".join(words), body)
 
@@ -55,15 +69,15 @@ def _is_header(name: str, value: str) -> bool:
     return bool(_NAME.fullmatch(name)) and not re.search("[\r\n\0]", value)
 
 
-def _with_body(line: str, body: bytes | None) -> str:
+def _with_body(words: str, body: bytes | None) -> str:
     if body is None:
-        return f"{line} --data-binary @body.bin"
+        return f"{words} --data-binary @body.bin"
     if not body:
-        return line
+        return words
     text = body.decode(errors="surrogateescape")
-    if text.isprintable():
-        return f"{line} --data-raw {shlex.quote(text)}"
-    return f"{_printf(body)} | {line} --data-binary @-"
+    if len(body) <= _MAX_BODY and text.isprintable():  # an argument's size is limited, but not a built-in's
+        return f"{words} --data-raw {shlex.quote(text)}"
+    return f"{_printf(body)} | {words} --data-binary @-"
 
 
 def _word(text: str) -> str:

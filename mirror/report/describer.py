@@ -17,17 +17,20 @@ class Describer:
         self._marker = Marker(settings)
 
     def describe(self, record: Record) -> tuple[Traits, dict[Mark, Difference]]:
-        request, comparison = record.request, record.comparison
-        declared = self._declared.find(request.method, request.target)
-        route = declared + operation(record.route) if declared else record.route
+        comparison, (route, declared) = record.comparison, self.route_of(record)
         if comparison is None or comparison.outcome == "skipped":
             reason = (comparison.reason or Reason.UNREADABLE) if comparison else Reason.NO_CANDIDATE
-            return Traits(route, bool(declared), "skipped", reason, comparison.departure if comparison else ""), {}
+            return Traits(route, declared, "skipped", reason, comparison.departure if comparison else ""), {}
         marks = self._marker.marks(record, comparison)
         is_altered = bool(marks) and comparison.against == "recorded" and _is_altered(record)
         how = comparison.outcome, comparison.reason or "", comparison.departure, is_altered
         pairs = tuple(sorted(comparison.varied.items()))
-        return Traits(route, bool(declared), *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), marks
+        return Traits(route, declared, *how, tuple(sorted(marks)), pairs, tuple(comparison.paired)), marks
+
+    def route_of(self, record: Record) -> tuple[str, bool]:
+        """Also whether it is declared."""
+        declared = self._declared.find(record.request.method, record.request.target)
+        return (declared + operation(record.route), True) if declared else (record.route, False)
 
     def unused(self) -> list[str]:
         """The rules that no record has needed."""

@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from mirror.capture.manifest import Manifest
 from mirror.capture.record import FORMAT, Record
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
-from mirror.report import noise, verdict
+from mirror.report import noise, shards, verdict
 from mirror.report.acceptances import Acceptances
-from mirror.report.cohorts import Cohort, Cohorts
+from mirror.report.cohorts import Cohort, Cohorts, Traits
 from mirror.report.describer import Describer, omissions
 from mirror.report.evidence import Evidence, Site
 from mirror.report.findings import MAX_FINDINGS, Findings, NoisyPlaces, whole_of
+from mirror.report.formats.phrases import some
 from mirror.report.judgement import Cause, Judgement, Shown, identity, judge
 from mirror.report.marks import Mark
-from mirror.report.model import REWORDINGS, Replay, Report, Timing
+from mirror.report.model import Replay, Report, Timing
 from mirror.report.route_table import MAX_LISTED, RouteTable, Traffic
 from mirror.report.routes import Merged
 from mirror.report.totals import Totals
 
+_MAX_KEYS = 100
 _SECONDS_PER_PART = 60e-6  # that `report` takes for a cohort or a mark, with room for a slow machine
 
 
@@ -30,6 +34,8 @@ class Fold:
         self._accepted = accepted
         self._describer = Describer(settings.compare)
         self._cohorts = Cohorts()
+        self._uncounted = Cohorts()
+        self._keys: set[str] = set()
         self._traffic = Traffic()
         self._unrecorded = Counter[tuple[str, str]]()
         self._omitted = Counter[str]()
@@ -38,10 +44,18 @@ class Fold:
     def add(self, record: Record) -> tuple[Mark, ...]:
         """Gives its differences, as they stand before noise is learned."""
         self._omitted.update(omissions(record))
+        if record.redaction.key not in self._keys:
+            self._keys = set(sorted({*self._keys, record.redaction.key})[:_MAX_KEYS])
         traits, marks = self._describer.describe(record)
         self._traffic.add(traits.route)
         self._cohorts.add(traits, record, marks)
         return traits.marks
+
+    def learn_from(self, record: Record) -> None:
+        """It is evidence of routes and noise, and is not counted."""
+        traits, marks = self._describer.describe(record)
+        self._traffic.add(traits.route)
+        self._uncounted.add(traits, record, marks)
 
     def add_cohorts(self, cohorts: Iterable[Cohort], omitted: Mapping[str, int]) -> None:
         """Records that were described elsewhere. The cohorts stay as they are."""
@@ -55,11 +69,8 @@ class Fold:
         self._unrecorded[{"equal": "matched", "skipped": "skipped"}.get(outcome, "dropped"), reason] += count
 
     def add_manifest(self, manifest: Manifest) -> None:
+        """For what it says about its run. Its counts go to `count`."""
         self._manifests.append(manifest)
-        for outcomes in manifest.minutes.values():
-            for outcome, reasons in outcomes.items():
-                for reason, count in reasons.items():
-                    self.count(outcome, reason, count)
 
     @property
     def seconds_to_report(self) -> float:
@@ -81,24 +92,40 @@ class Fold:
         for (outcome, reason), count in self._unrecorded.items():
             draft.totals.add(outcome, reason, count)
         self.unaccepted = draft.totals.open
-        return draft.finish(self._manifests, self._omitted, self._describer.unused())
+        return draft.finish(self._manifests, self._omitted, self._describer.unused(), self._keys)
 
-    def findings_of(self, records: Iterable[Record]) -> Iterator[tuple[Record, set[str]]]:
-        """For records that were added: the ids of the findings that each one is a part of, rewordings aside."""
-        table, learned = self._learn()
-        for record in records:
-            traits = self._describer.describe(record)[0]
-            causes = judge(table.route_of(traits).text, traits, learned).causes
-            yield record, {identity(cause) for cause in causes if cause.kind not in REWORDINGS}
+    def judge(self) -> "Judge":
+        """For records that were added."""
+        return Judge(self._describer, self._cohorts, *self._learn())
 
     def _learn(self) -> tuple[RouteTable, dict[tuple[str, Site], noise.Learned]]:
-        table, evidence = RouteTable(self._cohorts, self._traffic), Evidence()
-        for cohort in self._cohorts:
+        table, evidence = RouteTable(chain(self._cohorts, self._uncounted), self._traffic), Evidence()
+        for cohort in chain(self._cohorts, self._uncounted):
             evidence.add(table.route_of(cohort.traits).text, cohort.traits, cohort.count)
         return table, noise.learn(evidence)
 
     def close(self) -> None:
         self._cohorts.close()
+        self._uncounted.close()
+
+
+class Judge(NamedTuple):
+    describer: Describer
+    cohorts: Cohorts
+    table: RouteTable
+    learned: dict[tuple[str, Site], noise.Learned]
+
+    def of(self, record: Record) -> tuple[str, frozenset[str]]:
+        """The name of its count, and the ids of the findings that it is a part of."""
+        return self._of(self.describer.describe(record)[0])
+
+    def all_findings(self) -> set[str]:
+        return {each for cohort in self.cohorts for each in self._of(cohort.traits)[1]}
+
+    def _of(self, traits: Traits) -> tuple[str, frozenset[str]]:
+        judgement = judge(self.table.route_of(traits).text, traits, self.learned)
+        causes = chain(judgement.causes, filter(None, map(whole_of, judgement.causes)))
+        return judgement.outcome, frozenset(map(identity, causes))
 
 
 class _Draft:
@@ -133,13 +160,13 @@ class _Draft:
             totals.open.update({judgement.outcome: count, "flipped": count * ("decision" in open_kinds)})
             totals.doubtful += count * (cohort.traits.is_altered and judgement.outcome == "changed")
 
-    def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str]) -> Report:
+    def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str], keys: set[str]) -> Report:
         totals, routes = self.totals, self._table.rows()
-        is_interrupted = any((each.command, each.stopped) == ("replay", "interrupted") for each in manifests)
+        is_interrupted = any(each.command == "replay" and each.stopped in (None, "interrupted") for each in manifests)
         decided, why = verdict.decide(
             totals.counts, totals.open, totals.lost, totals.reasons["skipped"], self._settings.compare, is_interrupted
         )
-        notes = list(totals.notes(manifests))
+        notes = [*_on_keys(keys, manifests), *totals.notes(manifests)]
         findings = self._findings.ranked()
         if not self._settings.redact.readable_html and any(each.place.startswith("html:") for each in findings):
             notes.append("A page's words are stored as pseudonyms, unless redact.readable_html is set.")
@@ -170,4 +197,14 @@ def _replay(runs: list[Manifest]) -> Replay | None:
     stops = sorted(each.stopped or "interrupted" for each in runs)
     if not stops:
         return None
-    return Replay(min(stops, key=lambda stop: stop == "exhausted"), runs[0].coverage if len(runs) == 1 else None)
+    return Replay(min(stops, key=lambda stop: stop == "exhausted"), shards.coverage(runs))
+
+
+def _on_keys(keys: set[str], manifests: list[Manifest]) -> Iterator[str]:
+    own = {each.key for each in manifests if each.key}
+    for subject, ids in (("The records were redacted", keys), ("The replays ran", own)):
+        if len(ids) > 1:
+            yield (
+                f"{subject} with different keys ({some(sorted(ids), 5)}), so pseudonyms do not agree and less noise "
+                "is learned. Give all the same --key-file."
+            )

@@ -44,6 +44,8 @@ class Totals:
                 "Some recorded replies could not be compared in full: a body was omitted, a value became a constant, "
                 "or the key or policy is not the capture's. Pass --baseline, or the capture's --key-file and --config."
             )
+        if skipped[Reason.NOT_RECORDED]:
+            yield "Some imported requests have no whole reply to compare with: not_recorded. Pass --baseline."
         if skipped[Reason.NOT_EXERCISED]:
             yield (
                 "Some requests were turned away or found nothing, so they show nothing: not_exercised. Give each "
@@ -70,5 +72,7 @@ class Totals:
             yield "The replay stopped before it had read the whole capture; the unread records are not counted."
         if deleted := self._reasons["dropped"][Reason.DELETED]:
             yield f"The disk cap deleted the oldest {deleted} records. The verdict covers only the rest."
+        if moved := sum(each.only_in_store for each in manifests):
+            yield f"The oldest {moved} records are only in the store. The verdict covers only the rest."
         if any(each.ended is None for each in manifests):
             yield "A run is still going, or was killed: its last moments may be missing."

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 
-from mirror.capture.retention import trim
+from mirror.capture.retention import Deleted, trim
 from mirror.capture.sealing import Redacted
 from mirror.capture.writer import SegmentWriter
 from mirror.config.settings import CaptureSettings
@@ -18,7 +18,7 @@ MAX_PENDING = 64 * 1024 * 1024  # bytes of records that wait for a slow disk
 class Recorder:
     def __init__(self, settings: CaptureSettings, parent: Parent, meter: Meter, room: int) -> None:
         self._parent, self._meter, self._room = parent, meter, room
-        self._deleted: dict[str, int] = {}
+        self._deleted: list[Deleted] = []
         self._writer = SegmentWriter(
             settings.dir, "serve", settings.segment_size, settings.segment_age, self._make_room
         )
@@ -55,7 +55,7 @@ class Recorder:
         self._writer.close()
 
     def _make_room(self) -> None:
-        self._deleted.update(trim(self._settings.dir, self._settings.disk_cap - self._writer.max_size))
+        self._deleted.extend(trim(self._settings.dir, self._settings.disk_cap - self._writer.max_size))
 
     async def _run(self) -> None:
         while not self._closing.is_set():
@@ -72,11 +72,11 @@ class Recorder:
         if error:
             unrecorded["dropped", Reason.DISK] += len(records) - written
             self._parent.warn("records_dropped", reason=error.strerror or "unknown")
-        deleted, self._deleted = self._deleted, {}
-        if deleted:
-            unrecorded["dropped", Reason.DELETED] += sum(deleted.values())
-            self._meter.counts["records", "deleted"] += sum(deleted.values())
-        counts = [(*why, count) for why, count in unrecorded.items()]
-        self._parent.notices.send(
-            Tally(settled=settled, unrecorded=counts, deleted=list(deleted), position=self._writer.position)
-        )
+        deleted, self._deleted = self._deleted, []
+        if gone := sum(each.records for each in deleted if not each.was_shipped):
+            unrecorded["dropped", Reason.DELETED] += gone
+            self._meter.counts["records", "deleted"] += gone
+        tally = Tally(settled=settled, unrecorded=[(*why, count) for why, count in unrecorded.items()])
+        tally.deleted, tally.position = [each.name for each in deleted], self._writer.position
+        tally.only_in_store = sum(each.records for each in deleted if each.was_shipped)
+        self._parent.notices.send(tally)

@@ -13,7 +13,7 @@ from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.wire.address import Address
 
-_FIXED = ("proxy.listen", "proxy.processes", "admin.listen", "capture.enabled", "capture.dir")
+_FIXED = ("proxy.listen", "proxy.processes", "admin.listen", "capture.enabled", "capture.dir", "capture.store")
 
 Stamps = dict[Path, tuple[int, ...] | None]
 

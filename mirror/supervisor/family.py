@@ -20,7 +20,11 @@ from mirror.supervisor.listener import Listener
 from mirror.supervisor.role import Role
 
 TICK = 0.5  # seconds
-_SERVING_PATIENCE, _PATIENCE = 10.0, 30.0  # seconds of silence, after which a child is replaced
+_SERVING_PATIENCE, _PATIENCE, _SHIPPING_PATIENCE = (
+    10.0,
+    30.0,
+    900.0,
+)  # seconds of silence, after which a child is replaced
 _UNREADY, _UNHEALTHY = 2.0, 5.0  # seconds of silence from every serving process
 _STOP_WAIT = FLUSH_TIMEOUT + 5  # seconds that a child gets to stop, on top of the drain
 _RELOAD_WAIT = 2.0  # seconds for the children to confirm new settings
@@ -35,6 +39,9 @@ class Family:
         self._serving: list[Role] = []
         self._worker = Role("worker", lambda: Child("mirror.shadow", self._for_worker), _PATIENCE, log)
         self._judge = Role("judge", lambda: Child("mirror.admin", state.for_judge), _PATIENCE, log)
+        self._shipper = Role(
+            "shipper", lambda: Child("mirror.shipper", self._for_worker.settings.capture), _SHIPPING_PATIENCE, log
+        )
         self._debts = Debts()
         self._unconfirmed: set[Role] = set()
 
@@ -58,7 +65,9 @@ class Family:
 
         count = self._for_serving.proxy.processes
         self._serving = [Role("proxy", spawn, _SERVING_PATIENCE, self._log) for _ in range(count)]
-        self._roles = [*self._serving, self._worker, *[self._judge] * bool(self._for_worker.settings.admin.listen)]
+        settings = self._for_worker.settings
+        self._roles = [*self._serving, self._worker]
+        self._roles += [self._judge] * bool(settings.admin.listen) + [self._shipper] * bool(settings.capture.store)
         for role in self._roles:
             role.start(tasks, self._started, self._notice, self._exited)
         self._ticker = tasks.create_task(self._tick())
@@ -75,8 +84,15 @@ class Family:
             await self._judge.end(0)  # it has nothing to flush
         self._ticker.cancel()
 
+    async def stop_shipping(self) -> None:
+        """Behind an inherited socket clients are waiting, and the next process ships the rest."""
+        if self._shipper in self._roles:
+            await self._shipper.end(
+                0 if self._listener.is_inherited else self._for_worker.settings.capture.store_timeout
+            )
+
     def kill_serving(self) -> None:
-        for role in self._serving:
+        for role in (*self._serving, self._shipper):
             if role.child:
                 role.child.kill()
 
@@ -105,7 +121,7 @@ class Family:
     def _notice(self, role: Role, notice: Notice) -> None:
         if isinstance(notice, Tally):
             self._ledger.add(notice)
-            if role is not self._worker:
+            if role in self._serving:
                 self._on_beat()
                 self._settle(notice.handed, {})
                 for outcome, reason, count in notice.unrecorded:
@@ -141,6 +157,8 @@ class Family:
             self._log().info("recording", pid=pid, dir=folder, candidate=manifest.candidate, run=manifest.run)
         elif role is self._judge:
             self._log().info("judging", pid=pid)
+        elif role is self._shipper:
+            self._log().info("shipping", pid=pid, store=str(settings.capture.store))
         else:
             address = replace(self._listener.address, tls=bool(settings.proxy.cert_file))
             self._log().info("listening", pid=pid, address=str(address), primary=str(settings.primary.url))

@@ -38,6 +38,7 @@ class Ledger:
         for outcome, reason, count in tally.unrecorded:
             self._count(outcome, reason, count)
         self.manifest.note_deleted(tally.deleted)
+        self.manifest.only_in_store += tally.only_in_store
         self._position = tally.position or self._position
         self._count("dropped", Reason.WORKER_LOST, self._debts.note(tally.handed, tally.settled))
 

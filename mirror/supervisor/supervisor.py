@@ -60,14 +60,16 @@ class Supervisor:
                 await self._open_admin_port(self._admin, stack)
             following = [tasks.create_task(each) for each in (self._follow_reloads(), self._follow_files())]
             has_ended = asyncio.Event()
-            tasks.create_task(self._keep_saving(until=has_ended))
+            saving = tasks.create_task(self._keep_saving(until=has_ended))
             await self._stop.wait()
             for task in following:
                 task.cancel()
             await self._drain()
             has_ended.set()
-        self._ledger.end("shutdown")
-        await self._save()
+            await saving
+            self._ledger.end("shutdown")
+            await self._save()
+            await self._family.stop_shipping()
         self._log.info("stopped", unrecorded=dict(self._ledger.totals))
 
     async def _open_admin_port(self, listener: Listener, stack: contextlib.AsyncExitStack) -> None:

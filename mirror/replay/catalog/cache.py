@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, msgpack
 
 import mirror
+from mirror.capture.files import File, Stored
 from mirror.config.files import replace_file
 from mirror.config.settings import Settings
 from mirror.replay.catalog.rows import Row, fingerprint
@@ -40,8 +41,12 @@ class Cache:
         self._has_grown = False
         self.failure: str | None = None
 
-    def name_of(self, segment: Path) -> str | None:
+    def name_of(self, segment: File) -> str | None:
         """By its content, as CI restores files with new times. None for what is not worth keeping."""
+        if isinstance(segment, Stored):
+            digest = self._salt.copy()
+            digest.update(f"{segment} {segment.listed.tag}".encode())
+            return digest.hexdigest()[:32] + _SUFFIX if segment.listed.tag else None
         try:
             if not segment.is_file() or segment.stat().st_size < _LEAST:
                 return None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from mirror.capture.files import File
 from mirror.capture.reader import Capture, is_plain
 from mirror.capture.record import Record, encode
 from mirror.config.settings import Settings
@@ -27,7 +28,7 @@ class Catalog:
     def load(self, capture: Capture, deadline: float, newest_first: bool, warn: Callable[[str], None]) -> None:
         cache = Cache(self._settings)
         with contextlib.suppress(OutOfTime), alarm(deadline):
-            for path in sorted(capture.segments, key=lambda path: path.name, reverse=newest_first):
+            for path in capture.in_order(newest_first):
                 self._load(capture, path, cache)
             self.whole = True
         cache.prune()
@@ -48,8 +49,8 @@ class Catalog:
             rows.sort(key=attrgetter(name))
         return rows
 
-    def _load(self, capture: Capture, path: Path, cache: Cache) -> None:
-        number = self.shelf.add_segment(path) if is_plain(path) else COPIED
+    def _load(self, capture: Capture, path: File, cache: Cache) -> None:
+        number = self.shelf.add_segment(path) if isinstance(path, Path) and is_plain(path) else COPIED
         name = cache.name_of(path)
         if name and (cached := cache.get(name)):
             chunks, bad_lines = cached
@@ -61,18 +62,18 @@ class Catalog:
             for line_number in bad_lines:
                 capture.note_bad_line(path, line_number)
             return
-        rows, line_numbers, before = [], [], capture.unreadable
-        for record, line, line_number, end in capture.entries(path):
+        rows, places, before = [], [], capture.unreadable
+        for record, line, place, end in capture.entries(path):
             row = row_of(record, self._settings)
             row.segment, row.size = number, len(line)
             row.offset = self.shelf.copy(line) if number == COPIED else end - len(line)
             rows.append(row)
-            line_numbers.append(line_number)
+            places.append(place)
             self._keep([row])
         bad_lines = capture.bad_lines.get(path, [])
         if name and rows and capture.unreadable - before == len(bad_lines):
             if number == COPIED:  # copies lie elsewhere in each run, so the cache has the line's number
-                rows = [replace(row, offset=at - 1) for row, at in zip(rows, line_numbers, strict=True)]
+                rows = [replace(row, offset=at) for row, at in zip(rows, places, strict=True)]
             cache.put(name, rows, bad_lines)
 
     def _keep(self, rows: Iterable[Row]) -> None:

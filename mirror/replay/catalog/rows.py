@@ -103,7 +103,7 @@ def _obstacle(record: Record, request: Request, settings: Settings) -> Reason | 
     if isinstance(request.body, Body):
         return Reason.BODY_OMITTED
     if settings.baseline.url is None and not has_answered(record.response, record.error):
-        return Reason.NO_REPLY
+        return Reason.NOT_RECORDED if record.error == Reason.NOT_RECORDED else Reason.NO_REPLY
     return None
 
 

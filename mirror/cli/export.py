@@ -1,0 +1,45 @@
+"""`mirror export`."""
+
+import argparse
+import sys
+
+from mirror.cli.filters import reading_for
+from mirror.cli.output import warn
+from mirror.cli.settings import settings_for
+from mirror.config import values
+from mirror.convert.exporter import Exporter
+from mirror.errors import UsageError
+from mirror.report.formats.phrases import counted
+
+_BODILESS = {
+    "har": "they are marked with _omitted",
+    "requests": "they are marked with omitted",
+    "curl": "their commands are commented out",
+    "gor": "they are left out",
+}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    exporter = Exporter(arguments.format, _base(arguments))
+    reading = reading_for(arguments, settings_for(arguments, warn))
+    sys.stdout.buffer.writelines(exporter.export(record for record, _ in reading.records()))
+    sys.stdout.flush()
+    if bodiless := exporter.counts["bodiless"]:
+        warn(f"the capture lacks the body of {counted(bodiless, 'request')}; {_BODILESS[arguments.format]}")
+    if damaged := exporter.counts["damaged"]:
+        warn(f"{counted(damaged, 'record')} cannot be turned back into HTTP; left out")
+    if not exporter.counts.total():
+        warn("no record was exported; `mirror inspect` shows what the capture holds")
+    return 0
+
+
+def _base(arguments: argparse.Namespace) -> str:
+    if arguments.candidate is None:
+        return ""
+    try:
+        address = values.upstream(arguments.candidate)
+    except ValueError as error:
+        raise UsageError(f"--candidate: {error}") from None
+    if arguments.format != "curl" or address is None or address.path:
+        raise UsageError("--candidate is an http or https URL, for --format curl")
+    return str(address)

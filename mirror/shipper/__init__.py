@@ -1,0 +1,1 @@
+"""The process that ships closed segments to a store."""
