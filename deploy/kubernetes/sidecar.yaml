@@ -16,8 +16,12 @@ data:
     [capture]
     disk_cap = "1GiB"
 
+    [compare]
+    accepted = "/etc/mirror/config/accepted.toml"
+
     [gate]
     window = "5m"
+  accepted.toml: "" # what `mirror accept` writes
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 
 _MAX_ASKERS = 64  # the one that asked longest ago is forgotten
+_QUIET = 5.0  # seconds without a failure, after which an outage may be over
 
 
 class Canaries:
     """Nothing here deletes evidence: a start only narrows what is judged."""
 
     def __init__(self, on_start: Callable[[], object]) -> None:
-        self.last_outage = 0.0
+        self._failed = self._answered = 0.0  # when the candidate was last out of reach, and last in reach
         self._on_start = on_start
         self._current: dict[str, tuple[str, float]] = {}  # by asker: its canary, and when that began
 
@@ -21,6 +22,17 @@ class Canaries:
     @property
     def latest(self) -> float:
         return max(self.starts, default=0)
+
+    @property
+    def last_return(self) -> float:
+        """When the candidate's last outage ended. 0 while one goes on."""
+        return self._failed * (self._answered > self._failed or time.time() - self._failed > _QUIET)
+
+    def note_reach(self, has_failed: bool, has_answered: bool) -> None:
+        if has_failed:
+            self._failed = time.time()
+        elif has_answered:
+            self._answered = time.time()
 
     def start(self, asker: str, canary: str) -> float:
         return self._note(asker, canary, time.time())

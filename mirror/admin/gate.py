@@ -12,6 +12,7 @@ from mirror.config.settings import CompareSettings, Settings
 from mirror.report import verdict
 from mirror.report.formats import phrases
 from mirror.report.latency import spread
+from mirror.report.marks import Why
 from mirror.report.model import Verdict
 
 _FOR_MEDIAN, _FOR_TAIL = 20, 100  # exchanges on a route, from which its median and its 95th percentile count
@@ -26,19 +27,22 @@ def thresholds(settings: Settings) -> CompareSettings:
 def decide(view: View, settings: Settings, question: Question, run: str) -> Gate:
     report, limits, skipped = view.report, thresholds(settings), view.report.reasons["skipped"]
     faults = verdict.faults(report.counts, view.unaccepted, skipped, limits)
+    telling = max(0, report.counts.compared - view.server_errors)
     gate = Gate(
         *verdict.decide(report.counts, view.unaccepted, report.lost, skipped, limits, table="gate"),
         run=run,
         since=format_time(view.since),
         counts=report.counts,
         reasons=report.reasons,
-        weighed={"compared": report.counts.compared, **faults._asdict(), "lost": report.lost},
+        weighed={"compared": telling, **faults._asdict(), "lost": report.lost},
         findings=sum(not each.is_accepted for each in report.findings),
         slow_routes=_slow_routes(view, settings.gate),
         required_routes={route.text: view.required[route.text] for route in settings.gate.required_routes},
     )
     if gate.verdict != "fail":
         gate.verdict, gate.why = _objection(gate, view, settings, question) or (gate.verdict, gate.why)
+    if gate.verdict == "pass" and (presumed := sum(each.why == Why.PRESUMED for each in report.noise)):
+        gate.why += f"; {phrases.counted(presumed, 'place')} only presumed to be noise"
     return gate
 
 
@@ -51,6 +55,8 @@ def _objection(gate: Gate, view: View, settings: Settings, question: Question) -
         return "fail", f"the candidate takes over {limits.max_latency_ratio:g} times as long on {routes}"
     if gate.verdict != "pass":
         return None
+    if gate.weighed["compared"] < limits.min_compared:
+        return "inconclusive", f"production had a server error on {view.server_errors} of the {compared} compared"
     if missing := [route for route, count in gate.required_routes.items() if count < limits.min_per_route]:
         return "inconclusive", f"too little was compared on the required {phrases.some(missing, 5)}"
     unseen = gate.weighed["lost"] + question.unjudged

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec import Struct, field
 
 from mirror.config.accepted import Accepted
-from mirror.config.settings import CompareSettings, Settings
+from mirror.config.settings import Settings
 from mirror.report.model import Counts, Verdict
 
 GATE, PAGE = "gate", "page"
@@ -45,8 +45,11 @@ class Gate(Struct):
     required_routes: dict[str, int] = {}  # how many were compared on each
 
 
-def keeps_evidence(old: CompareSettings, new: CompareSettings) -> bool:
+def keeps_evidence(before: Settings, after: Settings) -> bool:
     """Whether what was added up under the old rules can be judged under the new. It holds places, but no values."""
+    if before.redact != after.redact:  # its examples would go on showing what is to be redacted
+        return False
+    old, new = before.compare, after.compare
     added, is_kept = set(new.ignore) - set(old.ignore), set(old.ignore) <= set(new.ignore)
     others = [(each.decisions, each.rules, each.routes, each.openapi) for each in (old, new)]
     return is_kept and others[0] == others[1] and not any(place.steps[0] == "html" for place in added)

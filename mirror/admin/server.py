@@ -114,7 +114,7 @@ class _Port:
         return _line(200 if gate.verdict == "pass" else 412, f"{gate.verdict}: {gate.why}")
 
     async def _rollback(self, request: web.Request) -> web.Response:
-        gate = await self._rule_for_flagger(request)
+        gate = await self._rule_for_flagger(request, self._state.canaries.last_return)
         return _line(200 if gate.verdict == "fail" else 412, f"{gate.verdict}: {gate.why}")
 
     async def _start(self, request: web.Request) -> web.Response:
@@ -125,14 +125,16 @@ class _Port:
         self._state.canaries.start(hook.asker, hook.canary)
         return _line(200, "the evidence counts from now")
 
-    async def _rule_for_flagger(self, request: web.Request) -> Gate:
+    async def _rule_for_flagger(self, request: web.Request, not_before: float = 0) -> Gate:
         try:
             hook = await _hook(request)
         except ValueError as error:
             return Gate("inconclusive", str(error))
         canaries, given = self._state.canaries, {**(hook.metadata or {}), **request.query}
         # Flagger scales a canary to nothing between two runs, and may ask whether to roll back before it says "start".
-        began = canaries.start_of(hook.asker, hook.canary, canaries.last_outage) if hook.canary else None
+        began = (
+            max(canaries.start_of(hook.asker, hook.canary, canaries.last_return), not_before) if hook.canary else None
+        )
         return await self._rule(given, began)
 
     async def _rule(self, given: Mapping[str, str], began: float | None) -> Gate:

@@ -10,12 +10,13 @@ from mirror.admin.canaries import Canaries
 from mirror.admin.line import Line
 from mirror.admin.orders import JudgeSettings
 from mirror.config.accepted import Accepted
-from mirror.config.settings import Settings
+from mirror.config.settings import Settings, keeps_labels
 from mirror.process.messages import Readings
-from mirror.reasons import Reason
+from mirror.reasons import Failure, Reason
 from mirror.report.digest import Digest, Part
 
 _MAX_DECLARED_LABELS = 1000  # routes, beside `admin.max_routes`
+_OUT_OF_REACH = {("skipped", Reason.BACKED_OFF), ("failed", Failure.UNREACHABLE), ("failed", Failure.CONNECT_TIMEOUT)}
 
 
 class State:
@@ -42,6 +43,10 @@ class State:
         return sum(each.get(name, 0) for each in self.gauges)
 
     def configure(self, settings: Settings, token: str, accepted: list[Accepted], run: str, epoch: int) -> None:
+        if self._labels and not keeps_labels(self.settings, settings):
+            self._labels.clear()
+            for key in [key for key in self.counts if key[0] == "route_exchanges"]:
+                del self.counts[key]
         self.settings, self.token = settings, token
         self._for_judge = JudgeSettings(settings, accepted, run, epoch)
 
@@ -53,8 +58,9 @@ class State:
         for key, count in readings.counts.items():
             if key[0] != "route_exchanges" or self._is_label(key[1]):
                 self.counts[key] += count
-        if ("exchanges", "skipped", Reason.BACKED_OFF) in readings.counts or readings.gauges.get("backed_off"):
-            self.canaries.last_outage = time.time()
+        ends = {key[1:] for key in readings.counts if key[0] == "exchanges"}
+        has_failed = bool(ends & _OUT_OF_REACH or readings.gauges.get("backed_off"))
+        self.canaries.note_reach(has_failed, any(outcome in ("equal", "differed") for outcome, _ in ends))
         if readings.evidence and not self.judge.tell(readings.evidence):
             self._untold["dropped", Reason.OVERLOAD] += sum(readings.ended.values())
         self._tell_counts()

@@ -22,6 +22,7 @@ class View:
         self.since = since
         self.slices = window.since(since)
         self.oldest = next((each.first for each in self.slices if any(map(_is_compared, each.cohorts))), since)
+        self.server_errors = sum(each.server_errors for each in self.slices)
         self.required, omitted = Counter[str](), Counter[str]()
         self.durations: dict[str, tuple[Counter[int], Counter[int]]] = defaultdict(lambda: (Counter(), Counter()))
         self.used: set[str] = set()  # of `ignored_later`

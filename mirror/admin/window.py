@@ -24,12 +24,14 @@ class Slice:
     unrecorded: Counter[tuple[str, str]] = field(default_factory=Counter)
     omitted: Counter[str] = field(default_factory=Counter)
     required: Counter[str] = field(default_factory=Counter)
+    server_errors: int = 0
 
     def absorb(self, other: "Slice | Part", cohorts: Iterable[Cohort]) -> None:
         self.last = max(self.last, other.last)
         self.unrecorded.update(other.unrecorded)
         self.omitted.update(other.omitted)
         self.required.update(other.required)
+        self.server_errors += other.server_errors
         for cohort in cohorts:
             if own := self.cohorts.get(cohort.traits):
                 own.absorb(cohort)

@@ -8,10 +8,12 @@ from typing import Any
 from mirror.compare import documents, headers, pages, traits, trees
 from mirror.compare.difference import Aspect, RawDifference, distinct
 from mirror.compare.terms import Context, Terms
+from mirror.reasons import Reason
 from redact import Body, RedactedResponse, Response, content
 from redact.messages import header
 
 _BODY = ("body",)
+_SLACK = 4096  # bytes
 
 
 class Reply:
@@ -63,12 +65,22 @@ def compare(expected: Reply, actual: Reply) -> list[RawDifference]:
         *headers.compare(expected.head[0], actual.head[0], same_body, context),
         *headers.compare_cookies(expected.head[1], actual.head[1], context),
     ]
+    if _has_outgrown(actual, expected) or _has_outgrown(expected, actual):
+        found.append(RawDifference("value", _BODY, _BODY, traits=(traits.WHOLE,)))
     if same_body or expected.data is None or actual.data is None:
         return found and distinct(found, ())
     try:
         return distinct(chain(found, _bodies(expected, actual, context)), context.terms.ignored)
     except (RecursionError, ArithmeticError):
         return distinct([*found, RawDifference("value", _BODY, _BODY, traits=(traits.WHOLE,))], ())
+
+
+def _has_outgrown(one: Reply, other: Reply) -> bool:
+    """A body that was too large to read cannot equal one of under half its size."""
+    body = one.response.body
+    if not (isinstance(body, Body) and body.omitted == Reason.TOO_LARGE) or other.data is None:
+        return False
+    return (body.bytes or 0) > 2 * len(other.data) + _SLACK
 
 
 def _bodies(expected: Reply, actual: Reply, context: Context) -> Iterator[RawDifference]:

@@ -153,3 +153,8 @@ class Settings:
     admin: AdminSettings
     summary: SummarySettings
     log: LogSettings
+
+
+def keeps_labels(old: Settings, new: Settings) -> bool:
+    """Whether the routes that became labels of a metric under the old settings may still be shown."""
+    return old.redact == new.redact and old.admin.max_routes <= new.admin.max_routes

@@ -16,6 +16,7 @@ class Part(Struct, array_like=True):
     unrecorded: dict[tuple[str, str], int] = {}  # by outcome and reason
     omitted: dict[str, int] = {}  # bodies, by reason
     required: dict[str, int] = {}  # compared, by each of `gate.required_routes`
+    server_errors: int = 0  # compared, where production itself gave one
 
 
 class Digest(Struct, array_like=True):

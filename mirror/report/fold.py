@@ -158,6 +158,7 @@ class _Draft:
         totals.flipped += count * any(cause.kind == "decision" for cause in judgement.causes)
         if open_kinds:
             totals.open.update({judgement.outcome: count, "flipped": count * ("decision" in open_kinds)})
+            totals.open["unavailable"] += count * any(map(_is_unavailable, judgement.causes))
             totals.doubtful += count * (cohort.traits.is_altered and judgement.outcome == "changed")
 
     def finish(self, manifests: list[Manifest], omitted: Counter[str], unused: list[str], keys: set[str]) -> Report:
@@ -191,6 +192,10 @@ class _Draft:
             replay=_replay([each for each in manifests if each.command == "replay"]),
             timing=Timing(sorted(each.run for each in manifests), self._table.latency()),
         )
+
+
+def _is_unavailable(cause: Cause) -> bool:
+    return cause.kind == "status" and cause.transition.endswith(("502", "503", "504"))
 
 
 def _replay(runs: list[Manifest]) -> Replay | None:

@@ -20,7 +20,7 @@ class Faults(NamedTuple):
 def faults(counts: Counts, open_: Counter[str], skipped: Mapping[str, int], settings: CompareSettings) -> Faults:
     """What was held back from a failing candidate counts as failed, or backing off would hide an outage."""
     changed = open_["changed"] + open_["reworded"] * settings.fail_on_reworded
-    held_back = skipped.get(Reason.BACKED_OFF, 0) if open_["failed"] or open_["changed"] else 0
+    held_back = skipped.get(Reason.BACKED_OFF, 0) if open_["failed"] or open_["unavailable"] else 0
     return Faults(changed, open_["failed"] + held_back, counts.compared + held_back)
 
 
@@ -33,7 +33,7 @@ def decide(
     is_interrupted: bool = False,
     table: str = "compare",
 ) -> tuple[Verdict, str]:
-    """`open_` counts what is not accepted: `changed`, `failed`, `reworded`, and `flipped` decisions."""
+    """`open_` counts what is not accepted: `changed`, `failed`, `reworded`, `flipped` and `unavailable`."""
     compared = counts.compared
     failing = ["changed", "failed", *(["reworded"] if settings.fail_on_reworded else [])]
     numbers = _listed([(open_[name], name) for name in failing])

@@ -1,4 +1,4 @@
-"""Chooses the routes that become labels of a metric: few, and none that is one person's path."""
+"""Chooses the routes that become labels of a metric: few, and none that was only asked for once or twice."""
 
 import time
 from collections import Counter, OrderedDict, defaultdict

@@ -46,6 +46,7 @@ class _Job:
     step: Step
     record: Record | None = None  # where the targets get its redacted request
     earlier: Answer | Record | None = None
+    late: float = 0  # seconds that it came late, less `_held_up` at that moment
 
 
 class Run:
@@ -61,6 +62,7 @@ class Run:
         self._outage = Outage()
         self._waiting: asyncio.Queue[_Job] = asyncio.Queue()
         self._waiting_bytes = 0
+        self._held_up = 0.0  # seconds in which copies waited for a write, and not for room
         self._silence: asyncio.Timeout | None = None
         self._is_hurried = False
         self._dispatcher = asyncio.create_task(self._dispatch())
@@ -139,6 +141,7 @@ class Run:
         if reason := reason or self._reason_to_skip(job):
             self._finish(job, reason)
         else:
+            job.late = time.time() - primary.time - self._held_up
             self._waiting_bytes += job.size
             self._waiting.put_nowait(job)
 
@@ -167,7 +170,9 @@ class Run:
             try:
                 if (early := job.primary.time + self._tracker.horizon - time.time()) > 0 < self._tracker.horizon:
                     await asyncio.sleep(min(early, self._tracker.horizon))
+                began, is_for_a_write = time.monotonic(), job.step.is_write or self._sender.is_writing
                 await self._sender.turn(job.step.is_write, partial(self._tracker.is_ready, job.step))
+                self._held_up += (time.monotonic() - began) * is_for_a_write
             except asyncio.CancelledError:
                 self._finish(job, Reason.SHUTDOWN)
                 raise
@@ -188,7 +193,8 @@ class Run:
         requests = self._tracker.requests(job.step, self._sender.fields)
         if not job.step.is_write:
             job.earlier = self._repeats.swap(job.request, job.primary.time, job.size, job.record or job.primary)
-        late = max(0, time.time() - job.primary.time - self._tracker.horizon)
+        # A wait for room is the candidate's own doing, and must not excuse its times.
+        late = max(0, min(time.time() - job.primary.time - self._tracker.horizon, job.late + self._held_up))
         self._sender.send(requests, job.step.is_write, job.primary.duration, late, partial(self._answered, job))
 
     def _answered(self, job: _Job, asking: asyncio.Task[Answers]) -> None:

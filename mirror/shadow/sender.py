@@ -67,6 +67,10 @@ class Sender:
         return sum(now - ask.started > 2 * ask.took + _OVERDUE for ask in self._asking.values())
 
     @property
+    def is_writing(self) -> bool:
+        return self._writing and bool(self._in_flight)
+
+    @property
     def fields(self) -> list[dict[Place, str]]:
         return [target.credentials.fields for target in self._targets]
 

@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec import msgpack
 
 from mirror.capture.record import Record
+from mirror.config.settings import keeps_labels
 from mirror.process.meter import Meter
 from mirror.reasons import Reason
 from mirror.report.cohorts import Cohorts
@@ -28,6 +29,8 @@ class Witness:
             self._slots.clear()
         if given.epoch != self._given.epoch or given.settings.compare.ignore != self._given.settings.compare.ignore:
             self._describe_by(given)
+        if not keeps_labels(self._given.settings, given.settings):
+            self._labels = RouteLabels()
         self._given = given
 
     def note(self, record: Record, started: float) -> None:
@@ -47,7 +50,10 @@ class Witness:
         for reason in omitted:
             part.omitted[reason] = part.omitted.get(reason, 0) + 1
         required = self._given.settings.gate.required_routes
-        if required and traits.outcome != "skipped" and (traits.outcome == "failed" or not traits.reason):
+        is_compared = traits.outcome != "skipped" and (traits.outcome == "failed" or not traits.reason)
+        if is_compared and record.response and record.response.status >= 500:
+            part.server_errors += 1
+        elif is_compared and required:
             path = segments(record.request.target)
             for text in {route.text for route in required if route.matches(record.request.method, path)}:
                 part.required[text] = part.required.get(text, 0) + 1

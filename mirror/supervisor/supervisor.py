@@ -105,7 +105,7 @@ class Supervisor:
         goes_on = old and old.secret == given.secret and is_same_run(old.settings, settings)
         if not goes_on:
             self._ledger.begin(unique_name(), candidate.label or (str(candidate.url) if candidate.url else None))
-        if not (old and goes_on and keeps_evidence(old.settings.compare, settings.compare)):
+        if not (old and goes_on and keeps_evidence(old.settings, settings)):
             self._epoch += 1
         run = self._ledger.manifest.run
         self._state.configure(settings, given.token, given.accepted, run, self._epoch)

@@ -41,7 +41,15 @@ def test_it_passes_only_on_enough_evidence_and_fails_on_a_change_with_no_capture
 
 def test_a_bad_question_is_answered_in_the_form_that_its_asker_reads(judged):
     admin = judged().admin
-    for query in ("since=soon", "window=5", "window=25h", "since=99999999999999", "since=%ff", "since=0000-01-01"):
+    for query in (
+        "since=soon",
+        "window=5",
+        "window=25h",
+        "since=99999999999999",
+        "since=%ff",
+        "since=0000-01-01",
+        "since=9999-12-31T23:59:59-23:00",
+    ):
         gate = admin.json(f"/gate?{query}")
         assert (gate["verdict"], gate["why"].split()[0]) == ("inconclusive", query.partition("=")[0])
         assert admin.status(f"/report?{query}") == 400
@@ -193,3 +201,29 @@ def test_a_failing_candidate_is_backed_off_without_being_excused_and_probed_unti
     assert sidecar.admin.gate()["verdict"] == "fail"
     assert sidecar.admin.hook("/rollback", "first")[0] == 412  # that outage came before this canary
     assert len(sidecar.events("candidate_backed_off")) == 1
+
+
+def test_production_s_own_server_errors_are_no_evidence(judged):
+    sidecar = judged("gate.min_compared = 5", reply(status=503))
+    sidecar.ask_all([request()] * 8)
+    assert sidecar.admin.gate(8)["why"] == "production had a server error on 8 of the 8 compared"
+
+
+def test_failures_from_before_a_canary_came_up_do_not_roll_it_back(serve, upstream):
+    with refusing_port() as port:
+        sidecar = serve(upstream(GOOD), f"http://127.0.0.1:{port}", *ADMIN, config="gate.min_compared = 5")
+        send(sidecar, 3)
+        assert sidecar.admin.gate(3)["verdict"] == "fail"
+        upstream(GOOD, address=("127.0.0.1", port))
+    send(sidecar, 10)
+    sidecar.admin.gate(13)
+    assert sidecar.admin.hook("/rollback", "first")[0] == 412
+
+
+@pytest.mark.slow
+def test_a_queue_that_the_candidate_s_slowness_makes_does_not_excuse_it(judged):
+    config = "candidate.concurrency = 4\n[gate]\nmin_compared = 20\nmax_latency_ratio = 1.5"
+    sidecar = judged(config, lambda _seen: time.sleep(0.1) or GOOD)
+    sidecar.candidate.answer = lambda _seen: time.sleep(0.6) or GOOD
+    send(sidecar, 60)
+    assert sidecar.admin.gate(60)["slow_routes"] == 1

@@ -64,3 +64,5 @@ def test_route_labels_are_bounded_and_hold_no_one_off_path(judged):
     sidecar.ask_all([request(f"GET /{word}") for word in words[:10]] * 10)
     eventually(lambda: sidecar.admin.metric("exchanges_total") == 186 and len(labelled()) > 3)
     assert len(labelled()) == 4
+    sidecar.reload("admin.max_routes = 0")
+    assert not labelled()

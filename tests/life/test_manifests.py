@@ -20,14 +20,14 @@ def documents(name):
 def test_the_manifests_fit_the_command_and_its_port(serve, upstream, tmp_path):
     config, deployment, *services = documents("kubernetes/sidecar.yaml")
     [container] = deployment["spec"]["template"]["spec"]["initContainers"]
-    files = {"config/mirror.toml": config["data"]["mirror.toml"].replace("# url", "url")}
-    for name, text in (files | {f"secrets/{each}": secrets.token_hex(32) for each in ("key", "admin-token")}).items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
 
     def here(text):
         return re.sub("/etc/mirror|/var/lib/mirror", str(tmp_path), text)
 
+    files = {f"config/{name}": here(text).replace("# url", "url") for name, text in config["data"].items()}
+    for name, text in (files | {f"secrets/{each}": secrets.token_hex(32) for each in ("key", "admin-token")}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
     checked = mirror(
         "check", *map(here, container["args"][1:]), env={each["name"]: here(each["value"]) for each in container["env"]}
     )

@@ -150,8 +150,8 @@ def test_a_body_over_the_copy_limit_streams_through_and_is_skipped(serve, upstre
     assert [sidecar.ask(request(f"GET {path}")).body for path in answers] == [large, large]
     sidecar.ask_all([request("POST /upload", body=large), request("GET /only-the-candidate")])
     report = sidecar.report()
-    assert (report["verdict"], counts(report)) == ("inconclusive", {"skipped.too_large": 4})
-    assert (primary.requests[2].body, candidate.lines) == (large, ["GET /only-the-candidate"])
+    assert (report["verdict"], counts(report)) == ("fail", {"skipped.too_large": 3, "changed": 1})
+    assert (primary.requests[2].body, set(candidate.lines)) == (large, {"GET /only-the-candidate"})
     first, second, upload, _ = sidecar.records()
     omitted = {"omitted": "too_large", "bytes": len(large)}
     assert first["response"]["body"] == second["response"]["body"] == upload["request"]["body"] == omitted
