@@ -2,7 +2,7 @@ PYTHON ?= python3
 WORK ?= build/ranking
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench bench-ranking bench-redaction bench-replay bench-report bench-soak
+.PHONY: demo test test-slow lint format bench bench-import bench-ranking bench-redaction bench-replay bench-report bench-soak
 
 demo: .venv/installed
 	$(BIN)/mirror demo
@@ -28,6 +28,9 @@ bench: .venv/installed-dev
 
 bench-soak: .venv/installed-dev
 	$(BIN)/python -m bench.soak
+
+bench-import: .venv/installed-dev
+	$(BIN)/python -m bench.importing
 
 bench-report: .venv/installed-dev
 	$(BIN)/python -m bench.report

@@ -15,6 +15,7 @@ data:
 
     [capture]
     disk_cap = "1GiB"
+    # store = "s3://captures/shop" # with a service account that may put objects there
 
     [compare]
     accepted = "/etc/mirror/config/accepted.toml"

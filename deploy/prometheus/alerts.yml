@@ -42,6 +42,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot write records; its disk is full or slow."
+      - alert: MirrorShippingBehind
+        expr: min_over_time(mirror_queue_bytes{queue="store"}[15m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot ship its segments; the disk cap will delete them."
       - alert: MirrorCandidateDown
         expr: mirror_candidate_backed_off == 1
         for: 10m

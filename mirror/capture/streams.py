@@ -62,6 +62,13 @@ def peeked(file: IO[bytes], size: int) -> tuple[bytes, IO[bytes]]:
     return start, file
 
 
+def with_line_feeds(start: bytes, file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
+    """For what `peeked` gives, where lines end in a bare CR."""
+    if b"\n" in start or b"\r" not in start:
+        return start, file
+    return start.replace(b"\r", b"\n"), _joined(block.replace(b"\r", b"\n") for block in blocks(file))
+
+
 def blocks(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: cast(io.BufferedIOBase, file).read1(BLOCK), b"")
 

@@ -54,7 +54,7 @@ def _escaped(char: str) -> str:
 
 
 def _lines(contents: Contents) -> Iterator[str]:
-    yield f"{counted(contents.records, 'record')}, {contents.bytes / 1e6:,.1f} MB"
+    yield f"{counted(contents.records, 'record')}, {contents.bytes / 1e6:,.2f} MB"
     if contents.first and contents.last:
         yield f"From {contents.first[:19]}Z to {contents.last[:19]}Z; the newest is {_age(contents.last)} old"
     rows = {

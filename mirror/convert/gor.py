@@ -151,6 +151,8 @@ def _parse(data: bytes, size: int, limit: int, is_reply: bool) -> tuple[bytes, H
     if "chunked" in header(headers, "transfer-encoding").lower():
         body, trailers = _unchunked(rest)
         return start, entry.without(headers, "content-length"), entry.limited(body, limit), trailers
+    if _MONKEYS in rest[stated:]:
+        raise Skip(MALFORMED, "the separator after it is damaged")
     if stated is None:
         return start, headers, entry.limited(rest if is_reply or rest.strip() else b"", limit), []
     if len(rest) - rest.count(b"\r\n") == stated:  # an editor has changed the line ends

@@ -24,6 +24,7 @@ from mirror.errors import UsageError
 from mirror.progress import Progress, bar
 from mirror.reasons import Failure, Reason
 from mirror.shadow.selection import is_excluded, select
+from mirror.state import sessions
 from mirror.state.flows import Flows
 from redact import Redactor
 
@@ -142,8 +143,11 @@ class Importer:
             entry.reply, "" if entry.is_whole else Failure.NOT_RECORDED, self._time + entry.duration, entry.duration
         )
         reason, is_write = select(entry.request, self._settings.candidate)
-        step = self._flows.note(name, entry.request, answer, is_write, reason is None)
-        lineage = Lineage(name, step.origin.session, step.needs)
+        if entry.is_whole or is_write or self._flows.issued or self._settings.sessions.by:
+            step = self._flows.note(name, entry.request, answer, is_write, reason is None)
+            lineage = Lineage(name, step.origin.session, step.needs)
+        else:  # it hands out nothing, and nothing has been handed out
+            lineage = Lineage(name, sessions.credential(entry.request))
         return sealer.imported(self._seq, entry.request, answer, lineage, self._time, entry.scheme)
 
     def _note(self, summary: Summary, problem: Problem) -> None:

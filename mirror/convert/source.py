@@ -46,7 +46,8 @@ class Source:
         with self._errors():
             self._raw = sys.stdin.buffer if str(path) == "-" else path.open("rb")
             self.size = os.fstat(self._raw.fileno()).st_size if self._raw.seekable() else 0
-            start, self._file = streams.peeked(streams.unpacked(self._raw, self._note_damage), _START)
+            file = streams.unpacked(self._raw, self._note_damage)
+            start, self._file = streams.with_line_feeds(*streams.peeked(file, _START))
         self.is_empty = not start.strip()
         self._is_spread = is_spread(start)
         self.format = self._format(start)

@@ -43,6 +43,7 @@ SAVES = {
     "utf16": lambda data: data.decode().encode("utf-16"),
     "utf16_unmarked": lambda data: data.decode().encode("utf-16-be"),
     "crlf": lambda data: data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"),
+    "cr": lambda data: data.replace(b"\r\n", b"\n").replace(b"\n", b"\r"),
     "crlf_twice": lambda data: data.replace(b"\n", b"\r\n"),
     "blank_lines": lambda data: b"\n\n" + data.replace(b"}\n", b"}\n\n").replace(SEPARATOR, SEPARATOR + b"\n") + b"\n",
     "no_final_newline": lambda data: data[:-1],

@@ -1,12 +1,17 @@
 """Against a real S3-compatible server."""
 
 import json
+import os
 import re
 import secrets
+import subprocess
+import sys
+from pathlib import Path
 
 import duckdb
 import psutil
 import pytest
+import yaml
 
 from mirror import records
 from tests.support.admin import ADMIN
@@ -153,3 +158,17 @@ def test_a_bad_store_is_one_line(store, url, environment, cause):
     result = mirror("report", url, env=environment)
     assert (result.returncode, result.stderr.count("\n"), cause in result.stderr) == (2, 1, True), result.stderr
     assert "hunter2" not in result.stderr
+
+
+def test_the_indexed_job_s_script(store, upstream, tmp_path):
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"path": f"/orders/{n}"}) + "\n" for n in range(20)))
+    assert mirror("import", "a.jsonl", "--dir", "s3://captures/job", cwd=tmp_path).returncode == 0
+    job = yaml.safe_load((Path(__file__).parents[2] / "deploy/kubernetes/replay.yaml").read_text())["spec"]
+    command = [
+        each.replace("captures/shop", "captures/job") for each in job["template"]["spec"]["containers"][0]["command"]
+    ]
+    given = {"NAME": "shop-replay-x", "MIRROR_CANDIDATE": upstream(new).url, "MIRROR_BASELINE": upstream(old).url}
+    given["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    for index in range(job["completions"]):
+        subprocess.run(command, env=os.environ | given | {"JOB_COMPLETION_INDEX": str(index)}, timeout=60, check=True)
+    assert counts(mirror_json("report", "s3://captures/replays/shop-replay-x")) == {"matched": 17, "changed": 3}

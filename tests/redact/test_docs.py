@@ -1,25 +1,14 @@
 """The manual's examples run."""
 
-import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from mirror.config.load import load
+from tests.support.docs import blocks
 from tests.support.records import SECRET
 from tests.support.sidecar import MIRROR
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(language, pages="*.md"):
-    return [
-        block
-        for page in sorted(DOCS.glob(pages))
-        for block in re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())
-    ]
 
 
 def test_the_library_s_example():

@@ -23,5 +23,10 @@ def test_the_demo_runs_once_installed_outside_the_checkout(tmp_path, source):
         [package] = tmp_path.glob("*.whl")
     run(programs / "pip", "install", package, cwd=tmp_path)
     assert run(programs / "mirror", "demo", cwd=tmp_path).count("decision at $.paid: 15 exchanges") == 2
-    for name in ("capture/record.schema.json", "report/report.schema.json", "report/formats/page.html"):
+    for name in (
+        "capture/record.schema.json",
+        "report/report.schema.json",
+        "report/formats/page.html",
+        "admin/live.js",
+    ):
         assert list(tmp_path.glob(f"venv/lib/*/site-packages/mirror/{name}"))

@@ -100,6 +100,7 @@ def test_promtool_accepts_the_rules_and_each_fires_on_its_fault(tmp_path):
         'mirror_relay_errors_total{reason="unreachable"}': "0+2x30",
         'mirror_requests_total{status="2xx"}': "0+100x30",
         'mirror_restarts_total{process="worker"}': "0+1x30",
+        'mirror_queue_bytes{queue="store"}': "1x30",
         "mirror_config_current": "0x30",
         'mirror_exchanges_total{outcome="dropped",reason="overload"}': "0+10x30",
         'mirror_exchanges_total{outcome="skipped",reason="overload"}': "0+10x30",

@@ -1,0 +1,107 @@
+"""The memory and the time that `mirror import` takes for a large HAR file and a large access log."""
+
+import argparse
+import base64
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36"
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def _har(draw: random.Random) -> Iterator[str]:
+    """On one line. Every tenth reply is an image of 100 KB, and one is a video of 200 MB."""
+    yield '{"log":{"version":"1.2","entries":['
+    for number in count():
+        body = {"token": f"{draw.getrandbits(128):x}", "items": [{"id": n, "note": "in stock"} for n in range(30)]}
+        content = {"mimeType": "application/json", "text": json.dumps(body)}
+        if number % 10 == 0:
+            content = {
+                "mimeType": "image/png",
+                "encoding": "base64",
+                "text": base64.b64encode(draw.randbytes(100_000)).decode(),
+            }
+        headers = [
+            {"name": "User-Agent", "value": _AGENT},
+            {"name": "Cookie", "value": f"sid={draw.getrandbits(128):x}"},
+        ]
+        entry = {
+            "startedDateTime": "2026-01-01T10:00:00Z",
+            "request": {"method": "GET", "url": f"https://shop.test/orders/{number}", "headers": headers},
+            "response": {
+                "status": 200,
+                "headers": [{"name": "Content-Type", "value": content["mimeType"]}],
+                "content": content,
+            },
+        }
+        text = "," * bool(number) + json.dumps(entry)
+        yield text.replace('"text": "', '"text": "' + "A" * 200_000_000) if number == 100 else text
+
+
+def _log(draw: random.Random) -> Iterator[str]:
+    for number in count():
+        target = f"/orders/{number}?expand=items&email=user{draw.getrandbits(24)}@mail.test"
+        yield f'203.0.113.9 - - [01/Jan/2026:10:00:00 +0000] "GET {target} HTTP/1.1" 200 512 "/orders" "{_AGENT}"\n'
+
+
+FORMATS: dict[str, tuple[Callable[[random.Random], Iterator[str]], str]] = {
+    "HAR": (_har, "]}}"),
+    "access log": (_log, ""),
+}
+
+
+def measure(form: str, size: int, folder: Path) -> tuple[int, float, float]:
+    """Entries that were imported, the peak of memory in MB, and seconds."""
+    parts, end = FORMATS[form]
+    with (folder / "file").open("w") as file:
+        source = parts(random.Random(1))
+        while size > 0:
+            size -= file.write(next(source))
+        file.write(end)
+    (folder / "key").write_text("k" * 32)
+    # A child begins with its parent's peak, so a small process starts it.
+    command = [
+        sys.executable,
+        "-c",
+        _PEAK,
+        sys.executable,
+        "-m",
+        "mirror",
+        "import",
+        "file",
+        "--key-file",
+        "key",
+        "--format",
+        "json",
+    ]
+    started = time.monotonic()
+    summary, _, kibibytes = (
+        subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.strip().rpartition(b"\n")
+    )
+    return json.loads(summary)["imported"], int(kibibytes) * 1024 / 1e6, time.monotonic() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=int, default=1000)
+    size = parser.parse_args().megabytes * 10**6
+    print("| format | entries | memory | time |\n|---|---|---|---|")
+    for form in FORMATS:
+        with tempfile.TemporaryDirectory() as folder:
+            entries, megabytes, seconds = measure(form, size, Path(folder))
+        print(f"| {form} | {entries:,} | {megabytes:.0f} MB | {seconds:.0f} s |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

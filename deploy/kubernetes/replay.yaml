@@ -1,0 +1,54 @@
+# Replays the last day in four shards. It is not part of the kustomization: set the image and the names, and create it.
+# When it is complete, `mirror report s3://captures/replays/NAME` gives the verdict.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  generateName: shop-replay-
+spec:
+  completionMode: Indexed
+  completions: 4 # and in --shard
+  parallelism: 4
+  backoffLimit: 4
+  template:
+    spec:
+      restartPolicy: Never
+      securityContext:
+        fsGroup: 65532
+      containers:
+        - name: replay
+          image: registry.example/traffic-mirror:0.1.0
+          command:
+            - sh
+            - -c
+            # A verdict (0, 1 or 3) completes a shard. Anything else is tried again.
+            - |
+              mirror replay s3://captures/shop --since 1d --budget 10m \
+                --shard "$JOB_COMPLETION_INDEX/4" --run "$NAME" --dir "s3://captures/replays/$NAME"
+              case $? in 0 | 1 | 3) ;; *) exit 1 ;; esac
+          env:
+            - name: NAME
+              valueFrom:
+                fieldRef: { fieldPath: "metadata.labels['batch.kubernetes.io/job-name']" }
+            - { name: MIRROR_CANDIDATE, value: "http://shop-canary:8000" }
+            - { name: MIRROR_KEY_FILE, value: /etc/mirror/secrets/key }
+            - { name: MIRROR_REPLAY_CACHE, value: /tmp/cache }
+          envFrom:
+            - secretRef: { name: mirror-store, optional: true } # AWS_* variables, unless the service account has a role
+          resources:
+            requests: { cpu: "1", memory: 1Gi }
+            limits: { memory: 2Gi }
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: secrets, mountPath: /etc/mirror/secrets, readOnly: true }
+            - { name: scratch, mountPath: /tmp }
+      volumes:
+        - name: secrets
+          secret: { secretName: mirror, defaultMode: 0440, items: [{ key: key, path: key }] }
+        - name: scratch
+          emptyDir: {}
