@@ -1,4 +1,4 @@
-# Replays the last day in four shards. It is not part of the kustomization: set the image and the names, and create it.
+# Replays yesterday in four shards. It is not part of the kustomization: set the image and the names, and create it.
 # When it is complete, `mirror report s3://captures/replays/NAME` gives the verdict.
 apiVersion: batch/v1
 kind: Job
@@ -22,7 +22,8 @@ spec:
             - -c
             # A verdict (0, 1 or 3) completes a shard. Anything else is tried again.
             - |
-              mirror replay s3://captures/shop --since 1d --budget 10m \
+              mirror replay s3://captures/shop --budget 10m \
+                --since "$(date -u -d yesterday +%F)" --until "$(date -u +%F)" \
                 --shard "$JOB_COMPLETION_INDEX/4" --run "$NAME" --dir "s3://captures/replays/$NAME"
               case $? in 0 | 1 | 3) ;; *) exit 1 ;; esac
           env:

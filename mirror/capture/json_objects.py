@@ -34,6 +34,7 @@ def is_spread(start: bytes) -> bool:
 class Objects:
     def __init__(self, file: IO[bytes], max_size: int, max_string: int) -> None:
         self.line = 1
+        self.is_cut = False  # the last array had no end
         self._file, self._max_size, self._max_string = file, max_size, max_string
         self._buffer, self._at = b"\n", 1
         self._has_ended = False
@@ -50,12 +51,13 @@ class Objects:
 
     def in_array(self) -> Iterator[tuple[int, bytes | None]]:
         """Each with its line, up to the end of the array. None stands for what is too large; b"" for no object."""
-        self._margin = b""
+        self._margin, self.is_cut = b"", True
         while first := self._next():
             if first == b"{":
                 yield self.line, self._object()
             elif first == b"]" and not (self._margin[1:] and len(self._own_margin()) > len(self._margin)):
                 self._advance(self._at + 1)
+                self.is_cut = False
                 return
             else:
                 yield self.line, b""
@@ -80,6 +82,8 @@ class Objects:
     def _object(self) -> bytes | None:
         """One that lacks a brace ends where the next begins, as far as the layout shows that."""
         self._margin, opening = self._own_margin(), _OPENING.match(self._buffer, self._at, self._at + _LOOK)
+        if opening and self._margin and self._margin + b'"' in opening[0]:  # nothing is indented
+            self._margin = b""
         sibling = self._margin + (opening[0] if opening and self._margin == b"\n" else b"{")
         parts, size, depth = [self._advance(self._at + 1)], 1, 1
         while depth:

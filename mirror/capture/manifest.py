@@ -70,6 +70,7 @@ class Manifest(Struct, kw_only=True):
     key: str = ""  # the id of a replay's own
     capture: str = ""  # differs between replays that had different records before them
     shard: Shard | None = None
+    records: int = 0  # that a replay made
     started: str
     ended: str | None = None
     stopped: str | None = None

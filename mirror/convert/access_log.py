@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from mirror.convert import documents, entry
 from mirror.convert.entry import MALFORMED, NOT_HTTP, Entry, Skip, on_the_wire
@@ -13,10 +14,13 @@ _QUOTED = rb'"((?:[^"\\]++|\\.)*+)"'
 _LINE = re.compile(
     rb"\[([^\[\]]{10,40})\] (?:[^\s\"]++ )?%b (\d{3}|-)(?: (\d{1,18})| -)?(?: %b %b)?" % (_QUOTED, _QUOTED, _QUOTED)
 )
-_VIRTUAL_HOST = re.compile(rb"([\w.-]*[A-Za-z][\w.-]*?)(?::80|:443|(:\d++))? [\da-fA-F.:]++ \S++ \S++ \Z")
+_VIRTUAL_HOST = re.compile(
+    rb"(?:\A| )([\w.-]++|\[[\da-f:]++\])(?::80|:443|(:\d++)) \S++ \S++ .+ \Z"
+    rb"|\A([\w.-]*[A-Za-z][\w.-]*+) [\da-fA-F.:]++ \S++ \S++ \Z"
+)
 _ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(.))")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b"b": b"\b", b"v": b"\v"}
-_REQUEST_LINE = re.compile(r"([A-Za-z][\w-]*+) ++(\S.*?)(?: (?i:HTTP)/[\d.]++)?\s*+", re.ASCII | re.DOTALL)
+_REQUEST_LINE = re.compile(r"([A-Za-z][\w-]*+) ++(\S.*?)(?: (?i:HTTP)/[\d.]++)?", re.ASCII | re.DOTALL)
 _WITH_BODY = ("POST", "PUT", "PATCH", "QUERY")
 
 # Fields' names, in lower case and without marks. The first that is there is taken.
@@ -51,6 +55,7 @@ _HEADERS = {
     "Referer": ("referer", "referrer", "httpreferrer", "httprequestreferer"),
     "Content-Type": ("contenttype",),
 }
+_OF_SERVERS = frozenset({"upstreamstatus", "remoteaddr", "remoteip", "clientip", "timelocal", "requesttime"})
 _NOT_HEADERS = frozenset({"method", "status", "version", "protocol", "path", "url", "referrer", "code", "request"})
 
 
@@ -59,10 +64,12 @@ def read_line(line: bytes) -> Entry:
     if (match := _LINE.search(line)) is None:
         raise Skip(MALFORMED, "it is not a line of an access log")
     time, asked, status, size, referer, agent = (_unescaped(each) for each in match.groups(b""))
-    host = _VIRTUAL_HOST.fullmatch(line[: min(match.start(), 400)].lstrip())
+    host = _VIRTUAL_HOST.search(line[: min(match.start(), 400)].lstrip())
     named = [("Host", b"".join(host.groups(b"")).decode() if host else ""), ("User-Agent", agent), ("Referer", referer)]
     request = Request(*_request_line(asked), [pair for pair in named if pair[1] not in ("", "-")])
-    return _entry(request, status, size, time)
+    found = _entry(request, status, size, time)
+    found.mark = line[: match.start()]
+    return found
 
 
 def flattened(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,8 +89,19 @@ def text_at(fields: Mapping[str, Any], names: tuple[str, ...]) -> str:
     return next((str(fields[name]) for name in names if isinstance(fields.get(name), str | int | float)), "")
 
 
-def has_status(fields: Mapping[str, Any]) -> bool:
-    return text_at(fields, _STATUSES).isdigit()
+def is_logged(fields: Mapping[str, Any]) -> bool:
+    """Whether a server wrote it, and not somebody who wanted it sent."""
+    return not _OF_SERVERS.isdisjoint(fields) or text_at(fields, _STATUSES).isdigit()
+
+
+def has_target(fields: Mapping[str, Any]) -> bool:
+    return bool(text_at(fields, _WHOLE_TARGETS) or " HTTP/" in text_at(fields, _LINES))
+
+
+def with_status(request: Request, fields: Mapping[str, Any]) -> Entry:
+    if request.body == b"-":
+        request.headers, request.body = entry.without(request.headers, "content-length"), b""
+    return _entry(request, text_at(fields, _STATUSES), text_at(fields, _SIZES), text_at(fields, _TIMES))
 
 
 def read_object(document: Mapping[str, Any], fields: Mapping[str, Any], limit: int) -> Entry:
@@ -94,16 +112,18 @@ def read_object(document: Mapping[str, Any], fields: Mapping[str, Any], limit: i
         method, target = _request_line(line[0])
     elif not (target or (target := text_at(fields, _PATHS))):
         raise Skip(NOT_HTTP, "it has no request, request_uri, uri, url or path")
+    if target == document.get("uri") and not document.keys().isdisjoint(("args", "query_string")):
+        target = quote(entry.to_bytes(target), "/:@!$&'()*+,;=")  # nginx has decoded it
     if "?" not in target and (query := text_at(fields, _QUERIES).removeprefix("?")):
         target += f"?{query}"
     if not re.match(r"/|\*\Z|\w+://", target):
         raise Skip(NOT_HTTP, "it has no request")
     request = Request(method or (line[1] if line else "GET"), on_the_wire(target), _headers(document, fields))
-    if body := text_at(fields, ("requestbody",)):
+    if body := text_at(fields, ("requestbody", "body")):
         request.body = entry.limited(entry.to_bytes(body), limit)
     elif text_at(fields, ("contentlength", "httpcontentlength")) == "0":
         request.headers = [*entry.without(request.headers, "content-length"), ("Content-Length", "0")]
-    return _entry(request, text_at(fields, _STATUSES), text_at(fields, _SIZES), text_at(fields, _TIMES))
+    return with_status(request, fields)
 
 
 def time_of(fields: Mapping[str, Any]) -> float | None:
@@ -171,7 +191,7 @@ def _unescaped(quoted: bytes) -> str:
 
 
 def _request_line(text: str) -> tuple[str, str]:
-    if (match := _REQUEST_LINE.fullmatch(text)) is None:
+    if (match := _REQUEST_LINE.fullmatch(text.rstrip())) is None:
         raise Skip(NOT_HTTP, "it has no request")
     return match[1], match[2]
 

@@ -16,6 +16,7 @@ FRAMING = ("content-length", "transfer-encoding")
 MALFORMED, NOT_HTTP, TOO_LARGE = "malformed", "not_http", "too_large"  # why an entry is skipped
 
 _TOKEN = re.compile(TOKEN.decode())
+_HOST = re.compile(r"(?:[\w.-]*+|\[[\da-fA-F:.]++\])(?::\d{0,5})?", re.ASCII)
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "proxy-connection", "http2-settings"})
 _SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 _IN_URLS = bytes(range(0x21, 0x7F))
@@ -39,6 +40,7 @@ class Entry:
     time: float | None = None  # when it began
     duration: float = 0
     scheme: str = ""
+    mark: bytes = b""  # what else tells it from its like in another server's log
 
     def __post_init__(self) -> None:
         """Raises Skip."""
@@ -48,7 +50,7 @@ class Entry:
         if self.reply:
             reply = self.reply
             is_empty = self.request.method == "HEAD" or reply.status in (204, 304) or reply.status < 200
-            pairs = _headers(reply.headers)
+            pairs = _headers(pair for pair in reply.headers if _TOKEN.fullmatch(pair[0]) and "\0" not in pair[1])
             reply.headers, reply.body = (pairs, b"") if is_empty else (measured(pairs, reply.body, False), reply.body)
         self.is_whole &= self.reply is not None
         self.time = self.time if self.time is not None and 0 <= self.time < _LATEST else None
@@ -90,7 +92,7 @@ def as_text(wire: str) -> str:
 
 def with_url(method: str, url: str, headers: Headers) -> tuple[Request, str]:
     """The request as a client would send it, and the URL's scheme. Raises Skip."""
-    url = url.strip().partition("#")[0]
+    url = re.sub(r"\A(?=[\w.-]++:\d++(?:/|\Z))", "http://", url.strip().partition("#")[0])
     origin, path, query = split_target(quote(to_bytes(url), _IN_URLS))
     scheme, _, authority = origin.partition("://")
     if (origin and scheme.lower() not in _SCHEMES) or re.match(r"(?i)(?:data|blob|about|javascript|mailto):", url):
@@ -139,6 +141,8 @@ def tidy(request: Request) -> Request:
     ):
         raise Skip(NOT_HTTP, "it asks for no path")
     pairs = _headers(request.headers)
+    if not _HOST.fullmatch(header(pairs, "host")):  # a host is never redacted
+        pairs = without(pairs, "host")
     if header(pairs, "upgrade").startswith("h2"):
         pairs = without(pairs, "upgrade")
     if len(target) + sum(len(name) + len(value) for name, value in pairs) > MAX_HEAD:

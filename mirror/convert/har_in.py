@@ -50,7 +50,7 @@ class HarRequest(Struct, rename="camel"):
 
 
 class _Response(Struct, rename="camel"):
-    status: int | None = None
+    status: int | str | None = None
     headers: list[_Pair] | None = None
     content: _Content | None = None
     error: Any = field(name="_error", default=None)
@@ -66,14 +66,18 @@ class HarEntry(Struct, rename="camel"):
 def entry_of(given: HarEntry, request: Request, scheme: str, limit: int) -> Entry:
     """Raises Skip."""
     reply, is_whole = None, False
-    if (response := given.response) and response.status:
+    if (response := given.response) and str(response.status).isdigit():
         pairs, content = _pairs(response.headers), response.content or _Content()
         stated = entry.stated_length(pairs)
         is_missing = (
             _number(content.size) > 0 or stated or (content.text is None and stated is None and content.size != 0)
         )
         body = _body(content, pairs, limit) or (entry.not_recorded(int(_number(content.size))) if is_missing else b"")
-        reply, is_whole = Response(response.status, *entry.with_coding(pairs, body)), bool(pairs) and not response.error
+        body = entry.not_recorded(int(_number(content.size))) if _is_cut(body, _number(content.size)) else body
+        reply, is_whole = (
+            Response(int(response.status or 0), *entry.with_coding(pairs, body)),
+            bool(pairs) and not response.error,
+        )
     time = documents.seconds_of(given.started_date_time)
     return Entry(request, reply, is_whole, time, _number(given.time) / 1000, scheme)
 
@@ -95,11 +99,21 @@ def request_of(given: HarRequest, limit: int) -> tuple[Request, str]:
     stated = entry.stated_length(pairs) or int(_number(given.body_size))
     # Browsers leave a file's bytes out of an upload.
     is_upload = "multipart/" in header(pairs, "content-type").lower() and not header(pairs, "content-encoding")
-    if isinstance(body, bytes) and stated > len(body) and (not body or (is_upload and b"filename=" in body)):
+    if (isinstance(body, bytes) and stated > len(body) and (not body or (is_upload and b"filename=" in body))) or _is_cut(body, stated) or (not (body or given.post_data) and _announces_a_body(given, pairs)):
         body = entry.not_recorded(stated)
     request, scheme = entry.with_url(given.method or "GET", url, pairs)
     request.headers, request.body = entry.with_coding(request.headers, body)
     return request, scheme
+
+
+def _is_cut(body: bytes | Body, size: float) -> bool:
+    """Browsers keep only the start of a large body. A little may be lacking because somebody has masked a secret."""
+    return isinstance(body, bytes) and size > 1.1 * len(body) + 1024
+
+
+def _announces_a_body(given: HarRequest, headers: Headers) -> bool:
+    is_unsized = given.body_size == -1 and entry.stated_length(headers) is None
+    return is_unsized and (given.method or "").upper().startswith("P") and bool(header(headers, "content-type"))
 
 
 def _pairs(given: list[_Pair] | None) -> list[tuple[str, str]]:

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+import re
 import tempfile
 import time
 from collections import Counter
@@ -66,6 +68,7 @@ class Importer:
         self._warn = self._progress.around(warn)
         self._flows = Flows(settings.sessions)
         self._time, self._seq = time.time(), 0
+        self._beginnings: dict[str, str] = {}  # the files, by the names of their first entries
 
     def run(self, sources: Iterable[Source], folder: Path, deadline: float = math.inf) -> list[Summary]:
         """Raises UsageError."""
@@ -82,7 +85,7 @@ class Importer:
 
     def _import(self, source: Source, draft: Path, deadline: float) -> Summary:
         summary, hosts, reasons = Summary(source.name, source.format or ""), Hosts(self._hosts), Counter[str]()
-        started, name = time.time(), ""
+        started, name, run = time.time(), "", ""
         manifest = sealer = None
         for line, entry in source.entries():
             if time.monotonic() > deadline:
@@ -92,6 +95,7 @@ class Importer:
             self._progress.show(lambda: _progress_line(source, summary))
             if isinstance(entry, Entry):
                 name = self._name(name, entry, source)
+                run = run or f"import-{name[-16:]}"
                 if not hosts.takes(entry.request) or hosts.needs_a_choice:
                     reasons[_OTHER_HOST] += 1
                     continue
@@ -99,7 +103,6 @@ class Importer:
                     reasons[Reason.EXCLUDED] += 1
                     continue
                 if not (manifest and sealer):
-                    run = "import-" + self._redactor.key.digest(f"{name} {self._hosts}".encode(errors="replace"))[:16]
                     manifest = Manifest(run=run, command="import", started=format_time(started))
                     sealer = Sealer(self._redactor, run, self._settings)
                 if (problem := self._write(sealer, f"r_{name[:24]}", entry)) is None:
@@ -125,8 +128,14 @@ class Importer:
 
     def _name(self, previous: str, entry: Entry, source: Source) -> str:
         """From all the entries so far, so that a file has the same ids in every import, and keeps them as it grows."""
-        seed = previous or (Path(source.name).name.partition(".")[0] if entry.time is None else "")
-        return self._redactor.key.digest(msgpack.encode([seed.encode(errors="replace"), entry.request, entry.time]))
+        digest, parts = self._redactor.key.digest, [entry.request, entry.time, entry.mark]
+        if previous:
+            return digest(msgpack.encode([previous, *parts]))
+        file = re.sub(r"\.(?:gz|bz2|xz|zst|zip)\Z", "", Path(source.name).name) * (entry.time is None)
+        first = digest(msgpack.encode([os.fsencode(file), *parts]))
+        if self._beginnings.setdefault(first, source.name) != source.name:  # another server's, which begins alike
+            return digest(msgpack.encode([os.fsencode(source.name), *parts]))
+        return first
 
     def _write(self, sealer: Sealer, name: str, entry: Entry) -> Skip | None:
         try:

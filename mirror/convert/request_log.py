@@ -43,7 +43,7 @@ def _through(request: Request) -> Request:
 
 def values_of(members: Mapping[str, Raw]) -> dict[str, Any]:
     """Without the body, whose numbers must stay as they are written."""
-    return {name: documents.decode(bytes(raw), object) for name, raw in members.items() if name != "body"}
+    return {name: documents.decode(bytes(raw), object) for name, raw in members.items() if name not in ("body", "json")}
 
 
 def _request(members: Mapping[str, Raw], document: Mapping[str, Any], limit: int) -> tuple[Request, str]:
@@ -51,12 +51,12 @@ def _request(members: Mapping[str, Raw], document: Mapping[str, Any], limit: int
     if not (isinstance(method, str) and isinstance(url, str)):
         raise Skip(MALFORMED, "it needs a path, and its method and path must be text")
     if query := document.get("query") or document.get("params"):
-        written = urlencode(query, doseq=True) if isinstance(query, dict) else str(query).removeprefix("?")
-        url += f"?{written}" * ("?" not in url)
+        written = _form(query) if isinstance(query, dict) else str(query).removeprefix("?")
+        url += ("&" if "?" in url else "?") + written if written not in url.partition("?")[2] else ""
     request, scheme = entry.with_url(method, url, access_log.pairs_of(document.get("headers")))
-    headers, body = _body(bytes(members.get("body", b"null")), request.headers)
+    headers, body = _body(bytes(members.get("body") or members.get("json") or b"null"), request.headers)
     request.headers, request.body = entry.with_coding(headers, entry.limited(body, limit))
-    if document.get("omitted"):
+    if document.get("omitted") or (not body and entry.stated_length(headers)):
         request.body = entry.not_recorded()
     return request, scheme
 
@@ -73,8 +73,15 @@ def _body(raw: bytes, headers: Headers) -> tuple[Headers, bytes | Body]:
         if "json" not in kind or not text or text.lstrip()[:1] in ("{", "["):
             return headers, entry.in_charset(text, headers)
     elif raw.startswith(b"{") and "urlencoded" in kind:
-        return headers, urlencode(json.loads(raw, parse_float=str, parse_int=str), doseq=True).encode()
+        return headers, _form(json.loads(raw, parse_float=str)).encode()
     return [*headers, *[("Content-Type", _JSON)] * (not kind)], msgspec.json.format(raw, indent=-1)
+
+
+def _form(fields: Mapping[str, Any]) -> str:
+    pairs = [(name, each) for name, value in fields.items() for each in (value if isinstance(value, list) else [value])]
+    return urlencode(
+        [(name, each if isinstance(each, str) else json.dumps(each)) for name, each in pairs if each is not None]
+    )
 
 
 def _written(request: Request) -> dict[str, Any]:

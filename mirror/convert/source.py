@@ -15,7 +15,7 @@ from msgspec import Raw
 from mirror.capture import streams
 from mirror.capture.json_objects import Objects, is_spread
 from mirror.convert import access_log, documents, gor, har, request_log
-from mirror.convert.entry import MALFORMED, TOO_LARGE, Entry, Skip, to_bytes
+from mirror.convert.entry import MALFORMED, NOT_HTTP, TOO_LARGE, Entry, Skip, to_bytes
 from mirror.errors import UsageError
 
 HAR, GOR, ACCESS_LOG, REQUEST_LOG, CAPTURE = "HAR", "GoReplay", "access log", "request log", "capture"
@@ -24,13 +24,14 @@ _FORMATS = (
     "or a request log (JSONL with `path`)"
 )
 _START = 1024 * 1024  # bytes, and
-_TRIED = 200  # entries, in which a format must show
+_TRIED = 5000  # entries, in which a format must show
 _MAX_ENTRY = 16 * 1024 * 1024  # bytes, or 16 times the copy limit
 _HAR = re.compile(
-    rb'\s*+\[?\s*+\{[^\[]{0,2000}?"(?:log"\s*+:\s*+\{\s*+"(?:version|creator|browser|pages|entries|comment|_\w+)"|entries"\s*+:\s*+\[)'
+    rb'\s*+\[?\s*+\{(?:[^{}\[\]"]|(?!"(?:log|entries)")"(?:[^"\\]|\\.)*+")*+'
+    rb'"(?:log"\s*+:\s*+\{\s*+"(?:version|creator|browser|pages|entries|comment|_\w+)"|entries"\s*+:\s*+\[)'
 )
 _IN_HAR = re.compile(rb'"(?:(entries)"\s{0,100}:\s{0,100}\[|request"\s{0,100}:\s{0,100}\{)')
-_RECORD = re.compile(rb'\s*+\[?\s*+\{\s*+"v"\s*+:\s*+\d++\s*+,\s*+"(?:id|run)"')
+_RECORD = re.compile(rb'\s*+\[?\s*+\{\s*+"v"\s*+:\s*+\d++\s*+,\s*+(?:"id":\s*+"\w++",\s*+)?"run"')
 
 Entries = Iterator[tuple[int, Entry | Skip]]
 
@@ -91,6 +92,7 @@ class Source:
             if match[1]:
                 for line, data in objects.in_array():
                     yield line, self._tried(data, lambda data: (HAR, har.read(data, self._limit)))[1]
+                self.is_damaged |= objects.is_cut
             else:
                 yield objects.line, Skip(MALFORMED, "it stands outside the list of entries")
 
@@ -134,9 +136,16 @@ class Source:
             return "HAR entries", har.read(data, self._limit)
         document = request_log.values_of(members)
         fields = access_log.flattened(document)
-        is_plain = "headers" in members or "body" in members or not access_log.has_status(fields)
-        if is_plain and ("path" in members or "url" in members) and "request_uri" not in members:
-            return REQUEST_LOG, request_log.read(members, document, self._limit)
+        is_logged, has_parts = access_log.is_logged(fields), not members.keys().isdisjoint(("headers", "body", "json"))
+        if (
+            ("path" in members or "url" in members)
+            and (has_parts or not is_logged)
+            and not access_log.has_target(fields)
+        ):
+            if "level" in members and "method" not in members:
+                raise Skip(NOT_HTTP, "it has no request")
+            plain = request_log.read(members, document, self._limit)
+            return (ACCESS_LOG, access_log.with_status(plain.request, fields)) if is_logged else (REQUEST_LOG, plain)
         if isinstance(wrapped := document.get("log"), str):  # by Docker
             return self._line(to_bytes(wrapped).strip())
         return ACCESS_LOG, access_log.read_object(document, fields, self._limit)

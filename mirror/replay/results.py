@@ -40,6 +40,7 @@ class Results:
         self._save()
 
     def add(self, sealed: Redacted) -> tuple[Mark, ...]:
+        self.manifest.records += 1
         if self._writer and (failure := self._writer.write([sealed])[1]):
             self._warn(f"replay.dir: {failure.strerror}; no more records are written, and the report is not affected")
             self._writer = None

@@ -69,7 +69,8 @@ class Replay:
             rest = Reason.BUDGET if stopped == "budget" else Reason.NOT_SELECTED
             for reason, count in plan.left.items() if plan else [(None, len(catalog.by_id))]:
                 results.skip(reason or (Reason.BASELINE_FAILED if self.has_lost_baseline else rest), count)
-            results.skip(Reason.UNREADABLE, given.capture.unreadable + given.unreadable)
+            if not (shard := results.manifest.shard) or shard.number == 0:  # every shard has met the same bad lines
+                results.skip(Reason.UNREADABLE, given.capture.unreadable + given.unreadable)
             report = results.finish()
             self._remember(report)
         return report

@@ -75,9 +75,10 @@ class Reading:
 
     def _in_time(self, newest_first: bool) -> Iterator[tuple[Record, bytes]]:
         self.doubles = 0
+        self.runs.rewind()
         with _first_sights() as is_new:
             for record, line in self.capture.records(newest_first):
-                if self._wanted.covers(record.time) and (scope := self.runs.scope(record)) is not None:
+                if (scope := self.runs.scope(record)) is not None and self._wanted.covers(record.time):
                     if is_new(f"{scope}\n{record.id}"):
                         yield record, line
                     else:

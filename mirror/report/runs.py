@@ -27,7 +27,8 @@ class Runs:
         self.repeated = len(distinct) - len(tries)
         self._scopes: dict[tuple[str, str], str | None] = {}
         self._jobs: dict[str, list[Manifest]] = defaultdict(list)
-        self._unlisted: dict[int, set[int]] = defaultdict(set)  # shards that only their records speak of, by count
+        self._read = Counter[tuple[str, str]]()
+        self._has_unlisted = False  # a shard that only its records speak of
         for (scope, _), same in tries.items():
             last = max(same, key=lambda each: (each.stopped not in (None, "interrupted"), each.started, each.source))
             self.manifests.append(last)
@@ -38,23 +39,26 @@ class Runs:
     def scope(self, record: Record) -> str | None:
         """A name within which its id counts once. None if a later try has taken its place."""
         if (key := (record.run, record.source)) in self._scopes:
+            self._read[key] += 1
             return self._scopes[key]
-        if record.shard and record.shard[1] > 0:
-            self._unlisted[record.shard[1]].add(record.shard[0])
-            return f"{record.shard[1]}  "
+        self._has_unlisted |= record.shard is not None
         return record.run
 
+    def rewind(self) -> None:
+        self._read.clear()
+
     def gap(self) -> str:
-        """Why the shards do not add up to one replay, if so."""
-        indexes = {count: set(each) for count, each in self._unlisted.items()}
+        """Why the records that were read do not add up to their replays, if so."""
+        if self._has_unlisted:
+            return "a shard's manifest is missing, so it may not have ended; name folders, and not segments"
         for job in self._jobs.values():
             parts = [each.shard for each in job if each.shard]
-            own = {each.index for each in parts} | indexes.pop(parts[0].count, set())
-            if problem := shards.missing(own, parts[0].count):
+            if problem := shards.missing({each.index for each in parts}, parts[0].count):
                 return problem
             if len({each.split for each in parts}) > 1:
                 return "the shards redacted a file with different keys, and so split it differently"
-        return next(filter(None, (shards.missing(own, count) for count, own in sorted(indexes.items()))), "")
+        lacking = sum(max(0, each.records - self._read[each.run, each.source]) for each in self.manifests)
+        return f"{lacking} of the records that a replay made are missing" if lacking else ""
 
     def notes(self) -> list[str]:
         notes = [f"{self.repeated} earlier or unfinished tries of the same replay or shard are left out."]

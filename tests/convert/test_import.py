@@ -88,6 +88,13 @@ def test_a_log_that_is_imported_again_after_it_has_grown_counts_once(tmp_path):
     assert mirror_json("report", "captures", cwd=tmp_path)["counts"]["seen"] == 3
 
 
+def test_two_servers_logs_that_begin_alike_both_count(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_bytes(log_line() * 2)
+    assert mirror("import", "a", "b", cwd=tmp_path).returncode == 0
+    assert mirror_json("report", "captures", cwd=tmp_path)["counts"]["seen"] == 4
+
+
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public samples are not here: set SAMPLES")
 @pytest.mark.parametrize("name", ["firefox.har", "with-bom.har"])
 def test_browsers_own_files_import_whole(tmp_path, name):

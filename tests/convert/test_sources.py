@@ -252,3 +252,33 @@ def test_the_request_log_s_bodies_stay_as_written(read):
     assert (first.request.headers[0], bad) == (("Content-Type", "application/json"), (3, "malformed"))
     assert bare.request == Request("GET", "/", [], b"", [])
     assert [each.request.body.decode() for each in others] == ["é", '"é"', "a=1&a=2"]
+
+
+@pytest.mark.parametrize("indent", [None, 0])
+def test_a_body_that_looks_like_a_file_of_its_own_is_only_a_body(read, indent):
+    bodies = [{"entries": [{"path": "/x"}, {"path": "/y"}]}, {"log": {"version": 1}}]
+    entries = read(json.dumps([{"path": "/a", "body": each} for each in bodies], indent=indent).encode())
+    assert [json.loads(each.request.body) for each in entries] == bodies
+
+
+def test_a_server_s_log_with_the_request_log_s_names_gives_no_empty_write(read):
+    post = {"method": "POST", "path": "/a"}
+    lines = [
+        post | {"status": 200, "body": "-"},
+        post | {"upstream_status": "200"},
+        post | {"headers": {"content-length": 5}},
+    ]
+    assert [each.request.body.omitted for each in read(json_lines(*lines))] == ["not_recorded"] * 3
+
+
+def test_what_a_log_has_decoded_or_put_behind_a_prefix(read):
+    decoded = json_lines({"uri": "/50%off?x", "args": "q=1", "status": 200})
+    first, second = read(decoded + b"Dec 25 10:00:00 web1 apache: b.test:80 " + log_line(rest=""))
+    assert (first.request.target, second.request.headers) == ("/50%25off%3Fx?q=1", [("Host", "b.test")])
+
+
+def test_a_body_of_which_a_browser_kept_only_the_start_is_not_taken_for_the_whole(read):
+    entry = har_entry("http://shop.test/", "POST", "Content-Length: 90000", postData={"text": "{"})
+    entry["response"]["content"]["size"] = 90000
+    [entry] = read(har(entry))
+    assert entry.request.body.omitted == entry.reply.body.omitted == "not_recorded"

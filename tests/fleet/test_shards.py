@@ -40,9 +40,12 @@ def test_shards_merge_to_one_run_and_not_before_all_are_there(shard, tmp_path, f
         "inconclusive",
         f"shard {first + 1} of 3 is missing",
     )
-    assert mirror_json("report", *(tmp_path / "out").glob("*.jsonl"))["verdict"] == "inconclusive"
     for _ in range(2):
         shard(f"{first + 1}/3", *flags)
+    segments, manifests = (sorted((tmp_path / "out").glob(each)) for each in ("*.jsonl", "*.json"))
+    for paths, lacking in ((segments, "manifest"), (manifests + segments[1:], "records")):
+        report = mirror_json("report", *paths)
+        assert (report["verdict"], lacking in report["why"]) == ("inconclusive", True)
     shutil.copytree(tmp_path / "out", tmp_path / "copy")
     merged = mirror_json("report", tmp_path / "out", tmp_path / "copy")
     assert [merged[name] for name in ("verdict", "counts", "findings")] == ["fail", whole["counts"], whole["findings"]]

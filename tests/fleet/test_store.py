@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import duckdb
@@ -161,7 +162,9 @@ def test_a_bad_store_is_one_line(store, url, environment, cause):
 
 
 def test_the_indexed_job_s_script(store, upstream, tmp_path):
-    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"path": f"/orders/{n}"}) + "\n" for n in range(20)))
+    (tmp_path / "a.jsonl").write_text(
+        "".join(json.dumps({"path": f"/orders/{n}", "time": time.time() - 86400}) + "\n" for n in range(20))
+    )
     assert mirror("import", "a.jsonl", "--dir", "s3://captures/job", cwd=tmp_path).returncode == 0
     job = yaml.safe_load((Path(__file__).parents[2] / "deploy/kubernetes/replay.yaml").read_text())["spec"]
     command = [

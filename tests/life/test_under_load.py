@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from bench import servers
+from bench.proxy import services
 from tests.support.activation import activated
 from tests.support.admin import ADMIN
 from tests.support.http import request
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.slow
 def service(tmp_path, cleanup):
     def start():
         port = servers.free_port()
-        cleanup.enter_context(servers.service(tmp_path, port, min(psutil.Process().cpu_affinity())))
+        cleanup.enter_context(services.service(tmp_path, port, min(psutil.Process().cpu_affinity())))
         return f"http://127.0.0.1:{port}"
 
     return start

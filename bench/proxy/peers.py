@@ -1,0 +1,77 @@
+"""The proxies. Each takes a folder, its port and core, and the primary's and the candidate's ports."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+from bench import servers
+
+NGINX_MIRROR, TRAEFIK, MIRROR = "nginx `mirror`", "Traefik mirroring", "`mirror serve`"
+
+
+def nginx(folder: Path, port: int, core: int, primary: int, candidate: int | None):
+    pools = "".join(
+        f"upstream {name} {{ server 127.0.0.1:{at}; keepalive 128; keepalive_requests 100000000; }}"
+        for name, at in (("primary", primary), ("candidate", candidate))
+        if at
+    )
+    locations = f"location / {{ {'mirror /copy;' if candidate else ''} proxy_pass http://primary; }}"
+    if candidate:
+        locations += "location = /copy { internal; proxy_pass http://candidate$request_uri; }"
+    return servers.nginx(folder, port, core, pools, locations)
+
+
+def traefik(folder: Path, port: int, core: int, primary: int, candidate: int):
+    services = {
+        name: {"loadBalancer": {"servers": [{"url": f"http://127.0.0.1:{at}"}]}}
+        for name, at in (("primary", primary), ("candidate", candidate))
+    }
+    services["tee"] = {"mirroring": {"service": "primary", "mirrors": [{"name": "candidate", "percent": 100}]}}
+    routers = {"all": {"rule": "PathPrefix(`/`)", "service": "tee"}}
+    (folder / "routes.yaml").write_text(json.dumps({"http": {"routers": routers, "services": services}}))
+    command = [
+        "traefik",
+        f"--entrypoints.web.address=127.0.0.1:{port}",
+        f"--providers.file.filename={folder}/routes.yaml",
+    ]
+    return servers.running(
+        [*command, "--global.checknewversion=false", "--global.sendanonymoususage=false"], port, core
+    )
+
+
+def aiohttp_tee(_folder: Path, port: int, core: int, primary: int, candidate: int):
+    urls = (f"http://127.0.0.1:{each}" for each in (primary, candidate))
+    return servers.running([sys.executable, "-m", "bench.proxy.aiohttp_tee", port, *urls], port, core)
+
+
+def mitmproxy(folder: Path, port: int, core: int, primary: int, _candidate: int):
+    mode = f"reverse:http://127.0.0.1:{primary}@127.0.0.1:{port}"
+    return servers.running(
+        ["mitmdump", "-q", "--set", f"confdir={folder}", "--mode", mode, "-w", folder / "flows"], port, core
+    )
+
+
+def mirror(folder: Path, port: int, core: int, primary: int, candidate: int, *flags: str):
+    (folder / "key").write_text("k" * 32)
+    (folder / "mirror.toml").write_text('log.level = "error"')
+    command = [sys.executable, "-m", "mirror", "serve", "--listen", f"127.0.0.1:{port}", *flags]
+    command += ["--dir", folder / "capture", "--key-file", folder / "key", "--config", folder / "mirror.toml"]
+    command += ["--primary", f"http://127.0.0.1:{primary}", "--candidate", f"http://127.0.0.1:{candidate}"]
+    return servers.running(command, port, core)
+
+
+def installed() -> dict:
+    peers = {
+        "nginx, no mirror": lambda *given: nginx(*given[:4], None),
+        NGINX_MIRROR: nginx,
+        TRAEFIK: traefik,
+        "a plain aiohttp tee": aiohttp_tee,
+        "mitmproxy, recording": mitmproxy,
+        MIRROR: mirror,
+    }
+    for name, program in ((TRAEFIK, "traefik"), ("mitmproxy, recording", "mitmdump")):
+        if not shutil.which(program):
+            print(f"{program} is not on the PATH, so it is left out.", file=sys.stderr)
+            del peers[name]
+    return peers
