@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from redact.checksums import iban_remainder, is_card
-from redact.pseudonyms.drawing import only_digits
+from redact.pseudonyms.drawing import IPV4, only_digits
 
 _COMMON_CARD = re.compile(r"(?:4\d|5[1-5]|2[2-7]|65)\d{14}|6011\d{12}|3[47]\d{13}")
 _JOINED_BEFORE = re.compile(r"[0-9A-Za-z][-.]")
@@ -62,6 +62,8 @@ def _ip(text: str, start: int, end: int) -> int:
         return 0
     if _VERSION.search(text, max(0, start - 12), start):
         return 0
+    if IPV4.fullmatch(text, start, end):
+        return 0 if text.startswith("127.", start) or text[start:end] == "0.0.0.0" else end
     try:
         address = ipaddress.ip_address(text[start:end])
     except ValueError:

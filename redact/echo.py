@@ -47,10 +47,13 @@ def note(found: Found, value: str, kind: Kind, action: str) -> None:
 
 
 def may_recur(found: Found, texts: list[str]) -> bool:
-    if len(found) > _FEW:
-        return True
     everything = "\0".join(texts)
-    hits = list(filter(everything.__contains__, found))
+    if len(found) > _FEW:
+        values = list(found)
+        automaton = AhoCorasick(map(encodable, values), implementation=Implementation.NoncontiguousNFA)
+        hits = [values[at] for at in {hit[0] for hit in automaton.find_matches_as_indexes(encodable(everything), True)}]
+    else:
+        hits = list(filter(everything.__contains__, found))
     return len(hits) > 1 or any(found[hit][0].name != "name" or _is_name_alone(hit) for hit in hits)
 
 

@@ -48,6 +48,9 @@ class Codec:
     def lift(self, edits: Sequence[Edit], raw: str, offset: int) -> list[Edit]:
         """Edits to the decoded text as edits to the document that has `raw` at `offset`."""
         if self.decode(raw) is raw:
+            if len(edits) == 1:
+                [(start, end, new)] = edits
+                return [(start + offset, end + offset, self.escape(new, raw[start:end]))]
             return [(start + offset, end + offset, self.escape(new, raw[start:end])) for start, end, new in edits]
         starts, shifts = [], [offset]
         for match in self.escapes.finditer(raw):

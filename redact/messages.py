@@ -91,4 +91,8 @@ class RedactedExchange:
 
 def header(headers: Headers, name: str) -> str:
     """The values of the header with this lower-case name, joined."""
-    return ", ".join([value for key, value in headers if key.lower() == name])
+    size, found = len(name), []
+    for key, value in headers:
+        if len(key) == size and key.lower() == name:
+            found.append(value)
+    return ", ".join(found)

@@ -4,13 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from redact.edits import encodable
+from redact.idioms import TRIGGERS
 from redact.kinds import KINDS, Kind
 from redact.names import Topics, tails, vocabulary, words
 from redact.places import ANY, TEXT, Place, Steps, format_steps
 from redact.policy import Rule, name_key
+
+if TYPE_CHECKING:
+    from redact.scan import Scan
 
 _MAX_REMEMBERED = 20_000  # nodes and names; then all are forgotten, and learned again
 _MAX_NAME = 200  # characters of a remembered name
@@ -86,6 +90,7 @@ class Group:
     cryptic: frozenset[int]  # the members whose names say nothing
     topics: Topics
     names: str  # all of them, to search for echoes
+    is_simple: bool  # its names alone give its places
 
     def with_labels(self, labels: Sequence[str]) -> list["Node"]:
         nodes = list(self.nodes)
@@ -93,6 +98,14 @@ class Group:
             for at in self.labelled:
                 nodes[at] = nodes[at].labelled(label, self.topics)
         return nodes
+
+
+class Recurring(NamedTuple):
+    """What a header gives, each time that it comes."""
+
+    text: str
+    kept: list[str]
+    scan: "Scan | None"  # if it had anything to note
 
 
 class Node:
@@ -110,6 +123,11 @@ class Node:
     @property
     def is_kept(self) -> bool:
         return self.rule is not None and self.rule.action == "keep"
+
+    @cached_property
+    def recurring(self) -> dict[tuple[str, str], Recurring]:
+        """Of the headers' root, by name and value."""
+        return {}
 
     @cached_property
     def place(self) -> str:
@@ -182,7 +200,8 @@ class Node:
         is_bare_pair = labels and len(names) == 2  # whose `name` is nobody's
         nodes = [self.child(name, signs) for name in names]
         nodes = [node.inside if is_bare_pair and at in labels else node for at, node in enumerate(nodes)]
-        return Group(tuple(nodes), labels, labelled, cryptic, self.topics, "\0".join(names))
+        is_simple = not (labels or cryptic) and TRIGGERS.isdisjoint(names)
+        return Group(tuple(nodes), labels, labelled, cryptic, self.topics, "\0".join(names), is_simple)
 
     def _within(self, root: str) -> "Node":
         node = Node(self.outline, "request", (root,), None, (), _NO_TOPICS)

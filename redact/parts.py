@@ -5,13 +5,14 @@ from redact.edits import PLAIN, Edit, apply
 from redact.formats import headers, url
 from redact.messages import Body, Headers, RedactedRequest, RedactedResponse, Request, Response, header
 from redact.names import Topics
-from redact.nodes import LOGIN_REPLY, Node
+from redact.nodes import LOGIN_REPLY, Node, Recurring
 from redact.scan import Scan
 
 # They name a server or a format, and a replay needs them as they are.
 _VERBATIM = frozenset(
     {"host", "origin", "x-forwarded-host", "x-forwarded-server", "accept", "content-type", "content-length"}
 )
+_MAX_REMEMBERED, _MAX_RECURRING = 1000, 1000  # headers of one side, and the characters of each
 
 
 class Parts:
@@ -25,6 +26,11 @@ class Parts:
         if self.scan.has_password:
             self._topics |= {LOGIN_REPLY}
         return redacted
+
+    def follow(self, asked: "Parts") -> None:
+        """In place of `request`, which those parts have been through."""
+        self._topics = asked._topics
+        self.scan.resources |= asked.scan.resources
 
     def response(self, response: Response) -> RedactedResponse:
         return RedactedResponse(response.status, *self._message(response, "response"))
@@ -40,18 +46,33 @@ class Parts:
         return edits + self.scan.tree(query, self._root("request", "query", self._topics))
 
     def headers(self, pairs: Headers, side: str) -> list[tuple[str, str]]:
-        root, clean, result = self._root(side, "header"), self.scan.book.clean, []
+        scan, root, result = self.scan, self._root(side, "header"), []
+        known = {} if scan.echoes else root.recurring
         for name, value in pairs:
-            node = root.child(lower := name.lower())
-            is_plain = not (node.kinds or node.rule or lower in headers.SYNTAXES or self.scan.echoes)
-            if lower in _VERBATIM and node.rule is None:
-                result.append((name, value))
-            elif is_plain and value in clean and value.isascii():
-                self.scan.kept.append(value)
-                result.append((name, value))
-            elif (new := self._header(node, value)) == value or new.strip(", "):  # otherwise it was dropped
+            finding = known.get((name, value))
+            if finding is None or (scan.spared and finding.scan):
+                new = self._header(root.child(name.lower()), value) if finding else self._first_sight(root, name, value)
+            else:
+                new = finding.text
+                scan.kept += finding.kept
+                if finding.scan:
+                    scan.absorb(finding.scan)
+            if new == value or new.strip(", "):  # otherwise it was dropped
                 result.append((name, new))
         return result
+
+    def _first_sight(self, root: Node, name: str, value: str) -> str:
+        """A header that comes a second time is scanned apart, and what that finds is remembered."""
+        scan, node = self.scan, root.child(name.lower())
+        if scan.echoes or len(name) + len(value) > _MAX_RECURRING or not scan.book.has_seen(hash((name, value))):
+            return self._header(node, value)
+        apart = Scan(scan.key, scan.book)
+        new = Parts(apart)._header(node, value)
+        if not apart.depends_on_order:
+            if len(root.recurring) >= _MAX_REMEMBERED:
+                root.recurring.clear()
+            root.recurring[name, value] = Recurring(new, apart.kept, None if apart.is_blank else apart)
+        return self._header(node, value)
 
     def bodies(self, side: str) -> Bodies:
         return Bodies(self.scan, side, self._topics)
@@ -79,6 +100,8 @@ class Parts:
         name, is_default = str(node.steps[1]), node.rule is None or node.why == "allow-list"
         if name in _VERBATIM and is_default:
             return value
+        if not (node.kinds or node.rule or name in headers.SYNTAXES) and value.isascii():
+            return apply(value, self.scan.search(value, node))
         text = value if value.isascii() else headers.WIRE.decode(value)
         is_whole = node.rule is not None and node.rule.action != "pseudonym"
         tree = headers.SYNTAXES[name](text) if name in headers.SYNTAXES and not is_whole else (text, 0, PLAIN)

@@ -12,7 +12,16 @@ from redact.echo import Echo, Found
 from redact.edits import apply
 from redact.key import Key
 from redact.kinds import KINDS
-from redact.messages import Body, Headers, RedactedExchange, RedactedText, Request, Response
+from redact.messages import (
+    Body,
+    Headers,
+    RedactedExchange,
+    RedactedResponse,
+    RedactedText,
+    Replacement,
+    Request,
+    Response,
+)
 from redact.parts import Parts
 from redact.policy import Policy
 from redact.routes import segments
@@ -73,27 +82,34 @@ class Redactor:
         others: Sequence[Response] = (),
         *,
         secrets: Iterable[str] = (),
-        request_is_redacted: bool = False,
     ) -> RedactedExchange:
         """Redact a request and its replies together, so that a value found in one is removed from all.
 
         `others` are other versions' replies to the same request. `secrets` are values known to be sensitive.
-        For a replayed request, `request_is_redacted` leaves its pseudonyms as they are, also where a reply echoes them.
         """
-        known: Found = {}
-        for secret in secrets:
-            echo.note(known, secret, KINDS["secret"], "")
-        spared = None
-        if request_is_redacted:
-            spared = self._run(lambda parts: parts.request(request), request.method, request.target)[1].found
 
         def redact(parts: Parts) -> RedactedExchange:
             redacted = parts.request(request), parts.response(response) if response else None
             return RedactedExchange(*redacted, [parts.response(other) for other in others], [])
 
-        result, scan = self._run(redact, request.method, request.target, known, spared)
+        result, scan = self._run(redact, request.method, request.target, _known(secrets))
         result.replacements = scan.replacements
         return result
+
+    def replies(
+        self, request: Request, replies: Sequence[Response], *, secrets: Iterable[str] = ()
+    ) -> tuple[list[RedactedResponse], list[Replacement]]:
+        """To a request that is redacted already. Its pseudonyms stay as they are, where a reply echoes them."""
+        path = segments(request.target)
+        asked = Parts(Scan(self.key, self._books.applying_to(request.method, path)), path_topics(path))
+        asked.request(request)
+
+        def redact(parts: Parts) -> list[RedactedResponse]:
+            parts.follow(asked)
+            return list(map(parts.response, replies))
+
+        result, scan = self._run(redact, request.method, request.target, _known(secrets), asked.scan.found)
+        return result, scan.replacements
 
     def structlog_processor(self, _logger: object, _method: str, event: MutableMapping[str, Any]) -> dict[str, Any]:
         """Put it last before the renderer, after exceptions have become text. Values come back as JSON's types."""
@@ -123,6 +139,13 @@ class Redactor:
             scan = Scan(self.key, book, Echo(found), spared)
             result = redact(Parts(scan, topics))
         return result, scan
+
+
+def _known(secrets: Iterable[str]) -> Found:
+    known: Found = {}
+    for secret in secrets:
+        echo.note(known, secret, KINDS["secret"], "")
+    return known
 
 
 def _plain(value: Any) -> Any:

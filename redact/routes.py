@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 _ORIGIN = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/?#]*")
 _PATTERN = re.compile(r"(?:([A-Za-z_-]+|\*)\s+)?(/[^\s?#]*|\*)")
+_PLAIN_PATH = re.compile(r"(?:/[\w-][\w.-]*+)++", re.ASCII)
 _VARIABLE = re.compile(r"\{[^{}]*\}")
 
 
@@ -18,6 +19,8 @@ def split_target(target: str) -> tuple[str, str, str]:
 
 def segments(target: str) -> list[str]:
     """The path as an application's router sees it: decoded, with no dot segments, parameters or empty segments."""
+    if _PLAIN_PATH.fullmatch(path := target.partition("?")[0]):
+        return path.split("/")[1:]
     result: list[str] = []
     for part in unquote(split_target(target)[1].encode("latin-1", "replace")).split("/"):
         name = part.partition(";")[0]
@@ -57,7 +60,7 @@ class Route:
             return False
         if len(path) < len(self._parts) or (len(path) > len(self._parts) and not self._open_ended):
             return False
-        return all(map(_fits, self._parts, path))
+        return not self._parts or all(map(_fits, self._parts, path))
 
 
 def _fits(literals: tuple[str, ...], segment: str) -> bool:

@@ -10,6 +10,8 @@ from redact.places import Place
 from redact.policy import Policy, Rule
 from redact.routes import Route
 
+_MAX_SEEN = 10_000
+
 
 @lru_cache(maxsize=16)
 def _compiled(own: tuple[Pattern, ...]) -> Patterns:
@@ -29,6 +31,16 @@ class Rulebook:
         self.has_own_patterns = bool(own)
         self.outline = Outline([(rule.joined_names, rule) for rule in rules if rule.names], places, policy.allow_list)
         self.clean: set[str] = set()  # texts in which no pattern is present
+        self._seen: set[int] = set()
+
+    def has_seen(self, mark: int) -> bool:
+        """Lately, and before this call."""
+        if mark in self._seen:
+            return True
+        if len(self._seen) >= _MAX_SEEN:
+            self._seen.clear()
+        self._seen.add(mark)
+        return False
 
     def root(self, side: str, name: str, topics: Topics = frozenset()) -> Node:
         return self.outline.root(side, name, topics)

@@ -1,5 +1,6 @@
 """One pass over one exchange: walks parsed documents, and decides for each value whether it goes."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -26,6 +27,8 @@ _SESSION_COOKIE = 12  # characters; a shorter cookie is a preference such as `da
 _AFTER_CARD = 6  # members after a card's number, among which its expiry, code and holder are looked for
 _COOKIE_HEADERS = ("cookie", "set-cookie")
 _MAX_GROUP = 500  # members of an object whose names are remembered; one with more is a map
+# Patterns are present in a time, and none of them holds.
+TIME = re.compile(r"(?:19|20)\d\d-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)?", re.ASCII)
 _TEXT = KINDS["text"]
 _LINK: Candidates = ((KINDS["opaque"], "secret link"),)
 
@@ -37,7 +40,7 @@ class Scan:
         self.found: Found = {}  # values to look for elsewhere
         self.kept: list[str] = []  # texts in which they may stand
         self.has_password = False
-        self._resources: set[str] = set()  # ids in paths
+        self.resources: set[str] = set()  # ids in paths
         self._named: set[str] = set()  # values that were replaced for more than standing on a page
         self.layers = 0
         self.cards = 0  # numbers replaced so far
@@ -51,8 +54,26 @@ class Scan:
     @property
     def to_echo(self) -> Found:
         """Without the ids that a page only shows. Other exchanges have those in their paths, so this one must too."""
-        ids = self._resources - self._named
+        ids = self.resources - self._named
         return {value: entry for value, entry in self.found.items() if value not in ids} if ids else self.found
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self._replaced or self.found or self.resources or self.has_password)
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether what it found would give way to what was found before it."""
+        return any(kind is _TEXT for kind, _ in self.found.values())
+
+    def absorb(self, other: "Scan") -> None:
+        """All but its `kept`."""
+        self.found.update(other.found)
+        self._replaced |= other._replaced
+        self.resources |= other.resources
+        self._named |= other._named
+        self.has_password |= other.has_password
+        self.cards += other.cards
 
     def tree(self, tree: Tree, node: Node) -> list[Edit]:
         if isinstance(tree, tuple):
@@ -81,7 +102,11 @@ class Scan:
         rule, action = node.rule, node.rule.action if node.rule else ""
         if action == "keep" or (core.lower() in looks.EMPTY and action != "drop"):
             return ()
-        kind, why = next((each for each in kinds if core and each[0].fits(core)), (None, ""))
+        kind, why = None, ""
+        for candidate in kinds if core else ():
+            if candidate[0].fits(core):
+                kind, why = candidate
+                break
         if rule:
             kind, why = KINDS[rule.kind] if kind is None or rule.kind != "secret" else kind, node.why
         if kind is None:
@@ -116,6 +141,8 @@ class Scan:
     def _patterns_in(self, text: str) -> Sequence[Pattern]:
         clean = self.book.clean
         if len(text) < self._shortest or text in clean:
+            return ()
+        if text[4:5] == "-" and not self.book.has_own_patterns and TIME.fullmatch(text):
             return ()
         present = self.book.patterns.present(text)
         if not present and len(text) <= _MAX_CLEAN_LENGTH:
@@ -174,6 +201,8 @@ class Scan:
             if start != STRUCTURE and (in_name := self.in_name(name, node)):
                 edits += members.codec.lift(in_name, raw, start) if start >= 0 else []
                 name, is_clean = ANY, False
+            elif self.spared and not self.is_clean(name):  # in another exchange it may not be spared
+                is_clean = False
             names.append(name)
         group = node.group(names)
         if is_clean and 0 < len(names) <= _MAX_GROUP and node.outline.has_room(len(names) + len(group.names) // 100):
@@ -228,7 +257,7 @@ class Scan:
                 if not kinds and at > 1 and not (previous.isalpha() and previous.islower()):  # `/reset/MQ/…`
                     kinds = _LINK if _after(segments[at - 2][0][:40]) == _LINK else ()
                 if looks.resource_id(segment[0]):
-                    self._resources.add(segment[0])
+                    self.resources.add(segment[0])
             edits += self.leaf(segment, node.child(str(at)) if node.steps == ("path",) else node, kinds)
         return edits
 

@@ -5,7 +5,7 @@ the strings in the same order. A property test holds the result equal to that of
 """
 
 import re
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any
 
 import msgspec
@@ -69,13 +69,18 @@ class _Walk:
     def branch(self, branch: dict[str, Any] | list[Any], node: Node, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise _NeedsFullParse
+        strings, clean, keep = self.strings, self._clean, self._keep
         if isinstance(branch, dict):
-            pairs, step = zip(branch.values(), self._places(branch, node), strict=True), 1
+            group = node.groups.get(tuple(branch))
+            if group and group.is_simple:
+                keep(group.names)
+                pairs, step = zip(branch.values(), group.nodes), 1  # noqa: B905  one for each name
+            else:
+                pairs, step = zip(branch.values(), self._places(branch, node), strict=True), 1
         elif len(branch) == 2 and node.steps[-1] is None and isinstance(branch[0], str):
             raise _NeedsFullParse
         else:
-            pairs, step = zip(branch, [node.child(None)] * len(branch), strict=True), 0
-        strings, clean, keep = self.strings, self._clean, self._keep
+            pairs, step = zip(branch, repeat(node.child(None))), 0
         for value, child in pairs:
             strings += step
             kind = type(value)

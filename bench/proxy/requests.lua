@@ -21,6 +21,7 @@ function request()
     ["Accept-Encoding"] = "gzip, deflate, br",
     ["Referer"] = "https://shop.test/account/orders",
     ["Cookie"] = string.format("sessionid=%08x%08x%016x", math.random(2 ^ 30), math.random(2 ^ 30), count),
+    ["X-Forwarded-For"] = string.format("81.%d.%d.%d", math.random(254), math.random(254), math.random(254)),
     ["X-Request-Id"] = word, -- the services make their personal values of it
   }
   if method == "GET" then

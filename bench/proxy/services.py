@@ -35,7 +35,7 @@ def _order(number: int, status: str, is_noisy: bool) -> str:
         "status": status,
         "customer": {"email": f"{person}@mail.test", "first_name": "Ann", "last_name": f"M{person}", "tier": "gold"},
         "items": [{"sku": f"SKU-{each:04}", **item} for each in range(8)],
-        "created_at": "2024-03-01T09:30:00Z",
+        "created_at": "2024-03-01T09:30:00.${number}Z",
     }
     return json.dumps(order | ({"request_id": "$request_id"} if is_noisy else {})).replace('"NUMBER"', "$number")
 

@@ -71,3 +71,7 @@ class Answers:
     kin: Kin | None = None
     crowded: float = 0  # seconds of the candidate's time that may be our own doing
     earlier: Answer | Record | None = None  # the primary's answer to the same request, a moment before
+
+    @property
+    def secrets(self) -> list[str]:
+        return [*self.candidate.secrets, *(self.baseline.secrets if self.baseline and self.baseline.reply else ())]

@@ -12,13 +12,14 @@ from mirror.capture.record import (
     Against,
     Comparison,
     Difference,
+    Pair,
     Record,
 )
 from mirror.capture.requests import recorded_answer
 from mirror.compare import traits
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.recorded import as_recorded, compare_omitted, compare_recorded
-from mirror.compare.replies import Reply, compare
+from mirror.compare.replies import Reply, are_same, compare
 from mirror.compare.terms import Kin, Terms, names_in
 from mirror.config.settings import Settings
 from mirror.reasons import Failure, Reason
@@ -43,10 +44,23 @@ class Comparer:
         own = ((header.name, "") for target in targets for header in target.headers)
         self._own_headers = ((settings.proxy.marker_header, "1"), *own)
 
+    def plainly_equal(self, against: Against, expected: Answer, asked: Answers) -> Comparison | None:
+        """What `fresh` would give, if all the answers are the same. It redacts nothing, as it keeps no reply."""
+        reply, comparison = expected.reply, _outcome(against, [], None, asked)
+        if reply is None or asked.again or asked.candidate.reply is None or not are_same(reply, asked.candidate.reply):
+            return None
+        for name, other in ((PRIMARY, asked.earlier), (BASELINE, asked.baseline)):
+            if isinstance(other, Answer) and other is not expected and other.reply:
+                if not are_same(reply, other.reply):
+                    return None
+                comparison.varied[name] = Pair((), _ticked(expected, other))
+        comparison.baseline_ms = expected.milliseconds if against == "baseline" else None
+        return comparison
+
     def fresh(
         self, against: Against, request: Request, expected: Answer, asked: Answers, origin: str | None = None
-    ) -> tuple[RedactedExchange, Comparison]:
-        """With the primary's answer or the baseline's, both raw."""
+    ) -> tuple[RedactedExchange | None, Comparison]:
+        """With the primary's answer, which also gives its exchange, or with the baseline's. Both are raw."""
         answers = {name: each for name, each in _by_name(expected, asked).items() if each and each.reply}
         terms = self._terms(request, origin, asked.kin)
         raw = {name: Reply(each.reply, each.time, terms) for name, each in answers.items() if each.reply}
@@ -66,17 +80,16 @@ class Comparer:
         wanted = {_CANDIDATE} if found else set()
         wanted.update(each for name, variations in varied.items() if variations for each in (name, firsts[name]))
         others = sorted(wanted - {_EXPECTED})
-        exchange = self._redactor.exchange(
-            request,
-            expected.reply,
-            [raw[name].response for name in others],
-            secrets=[secret for each in answers.values() for secret in each.secrets],
-            request_is_redacted=against != "primary",
-        )
+        secrets = [secret for each in answers.values() for secret in each.secrets]
+        replies, exchange = [raw[name].response for name in (_EXPECTED, *others)], None
+        if against == "primary":
+            exchange = self._redactor.exchange(request, replies[0], replies[1:], secrets=secrets)
+            stored = list(filter(None, [exchange.response, *exchange.others]))
+        else:
+            stored = self._redactor.replies(request, replies, secrets=secrets)[0]
         if not is_answered:
             return exchange, _failed(against, asked.candidate)
-        assert exchange.response
-        redacted = dict(zip([_EXPECTED, *others], [exchange.response, *exchange.others], strict=True))
+        redacted = dict(zip([_EXPECTED, *others], stored, strict=True))
         twins = {name: (raw[name], Reply.stored(redacted[name], raw[name].time, terms)) for name in redacted if wanted}
         key = self._redactor.key
         differences = stating.differences(found, twins[_EXPECTED], twins[_CANDIDATE], key) if found else []
@@ -86,7 +99,7 @@ class Comparer:
         comparison.replies = {name: _timed(redacted[name], answers[name]) for name in others if name != PRIMARY}
         if against == "baseline":
             comparison.baseline_ms = expected.milliseconds
-            comparison.replies |= {BASELINE: _timed(exchange.response, expected)} if found else {}
+            comparison.replies |= {BASELINE: _timed(stored[0], expected)} if found else {}
         for name, variations in varied.items():
             first, second = (twins.get(each, (raw[each], raw[each])) for each in (firsts[name], name))
             ticked = _ticked(answers[firsts[name]], answers[name])
@@ -100,35 +113,27 @@ class Comparer:
         if candidate.reply is None:
             return _failed("recorded", candidate)
         again = asked.again and asked.again.candidate
-        exchange = self._redactor.exchange(
-            request,
-            candidate.reply,
-            [again.reply] if again and again.reply else [],
-            secrets=candidate.secrets,
-            request_is_redacted=True,
-        )
-        assert exchange.response
+        replies = [candidate.reply, *([again.reply] if again and again.reply else [])]
+        (stored, *others), replaced = self._redactor.replies(request, replies, secrets=candidate.secrets)
         terms = self._terms(request, record.origin, asked.kin)
         expected = Reply.stored(record.response, recorded_answer(record).time, terms)
-        redacted = Reply.stored(exchange.response, candidate.time, terms)
+        redacted = Reply.stored(stored, candidate.time, terms)
         raw = Reply(candidate.reply, candidate.time, terms)
         actual = as_recorded(expected, raw, redacted)
         same_key = (record.redaction.scheme, record.redaction.key) == (SCHEME, key.id)
         is_same = same_key and record.redaction.policy == self._redactor.policy_id
         found, whole = compare_recorded(expected, actual, raw, record.redaction.places, is_same)
-        by_digest, is_known = compare_omitted(record.response, exchange.response, same_key)
+        by_digest, is_known = compare_omitted(record.response, stored, same_key)
         # A value dropped from the candidate's reply would pass for a recorded null.
-        whole &= not any(each.how == "drop" and each.place.startswith("response.") for each in exchange.replacements)
+        whole &= not any(each.how == "drop" and each.place.startswith("response.") for each in replaced)
         differences = stating.differences(found + by_digest, (expected, expected), (actual, actual), key)
         comparison = _outcome("recorded", differences, None if whole and is_known else Reason.NOT_COMPARABLE, asked)
         if differences:
-            comparison.replies[_CANDIDATE] = _timed(exchange.response, candidate)
-        if again and exchange.others:
-            self._add_pair(
-                comparison, CANDIDATE_AGAIN, (exchange.response, candidate), (exchange.others[0], again), terms
-            )
+            comparison.replies[_CANDIDATE] = _timed(stored, candidate)
+        if again and others:
+            self._add_pair(comparison, CANDIDATE_AGAIN, (stored, candidate), (others[0], again), terms)
             if (pair := comparison.varied.get(CANDIDATE_AGAIN)) and pair.places:
-                comparison.replies[CANDIDATE_AGAIN] = _timed(exchange.others[0], again)
+                comparison.replies[CANDIDATE_AGAIN] = _timed(others[0], again)
         earlier = asked.earlier
         if isinstance(earlier, Record) and earlier.response and earlier.redaction.key == record.redaction.key:
             first, second = (record.response, recorded_answer(record)), (earlier.response, recorded_answer(earlier))

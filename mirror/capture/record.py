@@ -1,5 +1,6 @@
 """The record, format 1: one line of a segment. record.schema.json says the same to other tools."""
 
+import random
 import time
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -12,6 +13,8 @@ from msgspec import Struct
 from redact import RedactedRequest, RedactedResponse, Replacement
 
 FORMAT = 1
+
+_random = random.Random()  # seeded by the system, and no call to it for each id
 
 
 class Difference(Struct, omit_defaults=True):
@@ -105,7 +108,7 @@ def parse_time(text: str) -> float:
 
 
 def new_id() -> str:
-    return "r_" + token_hex(12)
+    return f"r_{_random.getrandbits(96):024x}"
 
 
 def unique_name() -> str:

@@ -3,12 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from mirror.config.settings import CompareSettings
 from redact import Replacement
 from redact.routes import Route, segments, split_target
 
 _MAX_SEGMENTS = 16
+_MAX_SEGMENT = 256  # characters; a longer one is an id in any case
+_IN_PATH = re.compile(r"request\.path\[(\d+)\]")
 _TYPED = re.compile(
     r"(?:-?\d+|\d{4}-\d\d-\d\d|[0-9a-fA-F-]{16,}|(?=[^.]*\d)[\w=~+%-]{16,}|.{64,})"
     r"(?P<extension>\.[a-z]{2,5})?",
@@ -54,13 +57,14 @@ def _openness(route: Route) -> list[tuple[bool, int]]:
 
 def route_of(method: str, redacted_target: str, replaced: Iterable[Replacement]) -> str:
     parts = (split_target(redacted_target)[1] or "/").split("/", _MAX_SEGMENTS)
-    pseudonyms = {each.place for each in replaced}
-    templates = (
-        "{id}" if f"request.path[{at}]" in pseudonyms else _template(part) for at, part in enumerate(parts, -1)
-    )
+    templates = ["{id}" if part.isdigit() and part.isascii() else _template(part[:_MAX_SEGMENT]) for part in parts]
+    for each in replaced:
+        if (place := _IN_PATH.fullmatch(each.place)) and (at := int(place[1]) + 1) < len(templates):
+            templates[at] = "{id}"
     return f"{method[:32]} " + "/".join(templates)
 
 
+@lru_cache(maxsize=1024)
 def _template(segment: str) -> str:
-    match = _TYPED.fullmatch(segment[:256].partition(";")[0])
-    return "{id}" + (match["extension"] or "") if match else segment.partition(";")[0]
+    name = segment.partition(";")[0]
+    return "{id}" + (match["extension"] or "") if (match := _TYPED.fullmatch(name)) else name

@@ -62,30 +62,32 @@ class Sealer:
         lineage: Lineage | None = None,
     ) -> Redacted:
         """`asked` is the targets' answers, or why they were not asked, or None with no candidate."""
-        record = self._record(seq, request, primary, asked)
-        return Redacted(self.with_lineage(record, lineage) if lineage else record, _SEAL)
+        return Redacted(self._record(seq, request, primary, asked, lineage or Lineage(new_id())), _SEAL)
 
     def imported(
         self, seq: int, request: Request, primary: Answer, lineage: Lineage, time: float, scheme: str
     ) -> Redacted:
         """`time` is when it began. A duration of 0 is unknown."""
-        record = self.with_lineage(self._record(seq, request, primary, None), lineage)
+        record = self._record(seq, request, primary, None, lineage)
         record.time, record.scheme = format_time(time), scheme or None
         record.origin = header(record.request.headers, "host") or None
         if record.response and not primary.duration:
             record.response.duration_ms = None
         return Redacted(record, _SEAL)
 
-    def _record(self, seq: int, request: Request, primary: Answer, asked: Answers | Reason | None) -> Record:
-        comparison: Comparison | None
-        if isinstance(asked, Answers) and not primary.failure:
-            exchange, comparison = self._comparer.fresh("primary", request, primary, asked)
-        else:
-            exchange = self._redactor.exchange(request, primary.reply)
-            if isinstance(asked, Answers):
-                comparison = beside_broken("primary", primary.failure, asked)
-            else:
-                comparison = Comparison("primary", "skipped", {}, [], asked) if asked else None
+    def _record(
+        self, seq: int, request: Request, primary: Answer, asked: Answers | Reason | None, lineage: Lineage
+    ) -> Record:
+        exchange = comparison = None
+        if isinstance(asked, Answers) and primary.failure:
+            comparison = beside_broken("primary", primary.failure, asked)
+        elif isinstance(asked, Answers):
+            if (comparison := self._comparer.plainly_equal("primary", primary, asked)) is None:
+                exchange, comparison = self._comparer.fresh("primary", request, primary, asked)
+        elif asked:
+            comparison = Comparison("primary", "skipped", {}, [], asked)
+        secrets = asked.secrets if isinstance(asked, Answers) else ()
+        exchange = exchange or self._redactor.exchange(request, primary.reply, secrets=secrets)
         if exchange.response:
             exchange.response.duration_ms = primary.milliseconds
         method, target, body = request.method, exchange.request.target, exchange.request.body
@@ -93,13 +95,15 @@ class Sealer:
         operation = operation_of((body and body.text) or "", target)
         return Record(
             v=FORMAT,
-            id=new_id(),
+            id=lineage.id,
             run=self._run,
             source=self.source,
             seq=seq,
             time=format_time(primary.started),
             route=f"{route}#{operation}" if operation else route,
             origin=self._origin,
+            session=self._digest(lineage.session),
+            needs=list(lineage.needs),
             request=exchange.request,
             response=exchange.response,
             error=primary.failure or None,
@@ -108,10 +112,12 @@ class Sealer:
         )
 
     def with_lineage(self, record: Record, lineage: Lineage) -> Record:
-        session = lineage.session and self._redactor.key.digest(b"session " + lineage.session.encode(errors="replace"))
         return msgspec.structs.replace(
-            record, id=lineage.id, session=session and session[:16], needs=list(lineage.needs)
+            record, id=lineage.id, session=self._digest(lineage.session), needs=list(lineage.needs)
         )
+
+    def _digest(self, session: str | None) -> str | None:
+        return session and self._redactor.key.digest(b"session " + session.encode(errors="replace"))[:16]
 
     def replayed(self, record: Record, asked: Answers | Reason) -> Redacted:
         """The record's own request and reply are never redacted again: that would change their pseudonyms."""
@@ -125,7 +131,10 @@ class Sealer:
         elif asked.baseline.reply is None or _is_baseline_at_fault(record, asked):
             comparison = Comparison("baseline", "skipped", {}, [], Reason.BASELINE_FAILED)
         else:
-            comparison = self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
+            comparison = (
+                self._comparer.plainly_equal("baseline", asked.baseline, asked)
+                or self._comparer.fresh("baseline", request, asked.baseline, asked, record.origin)[1]
+            )
         comparison = _with_state(comparison, asked, record.response)
         own = msgspec.structs.replace(
             record, run=self._run, source=self.source, shard=self._shard, comparison=comparison

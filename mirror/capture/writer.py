@@ -4,13 +4,16 @@ import contextlib
 import fcntl
 import os
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
 from mirror.capture.record import unique_name
 from mirror.capture.sealing import Redacted
 
+_MAX_WRITE = 256 * 1024  # bytes
 Position = tuple[str, int, int]  # a writer's token, its last segment's number, and that segment's size
 
 
@@ -49,9 +52,13 @@ class SegmentWriter:
             too_old = time.monotonic() - self._opened >= self.max_age or time.gmtime()[:3] != self._day
             if self._fd is not None and (too_old or not os.fstat(self._fd).st_nlink):
                 self.close()
-            for record in records:
-                self._append(record.line)
-                written += 1
+            while written < len(records):
+                lines = self._fitting(records, written)
+                before = self._size
+                try:
+                    self._append(lines)
+                finally:
+                    written += bisect_right(list(accumulate(map(len, lines))), self._size - before)
         except OSError as error:
             self.close()
             return written, error
@@ -69,16 +76,28 @@ class SegmentWriter:
         with contextlib.suppress(OSError):
             os.close(fd)
 
-    def _append(self, line: bytes) -> None:
-        if self._size + len(line) > self.max_size:
+    def _fitting(self, records: Sequence[Redacted], start: int) -> list[bytes]:
+        """The lines for one write, for which it has a segment open."""
+        lines = [records[start].line]
+        if self._size + len(lines[0]) > self.max_size:
             self.close()
-        fd = self._open() if self._fd is None else self._fd
-        done = os.write(fd, line)
-        while done < len(line):
-            done += os.write(fd, line[done:])
-        self._size += done
+        if self._fd is None:
+            self._open()
+        room = min(self.max_size - self._size, _MAX_WRITE) - len(lines[0])
+        while start + len(lines) < len(records) and (room := room - len(line := records[start + len(lines)].line)) >= 0:
+            lines.append(line)
+        return lines
 
-    def _open(self) -> int:
+    def _append(self, lines: list[bytes]) -> None:
+        assert self._fd is not None
+        data, done = b"".join(lines), 0
+        try:
+            while done < len(data):
+                done += os.write(self._fd, data[done:])
+        finally:
+            self._size += data.rfind(b"\n", 0, done) + 1
+
+    def _open(self) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._make_room()
         self._number += 1
@@ -87,7 +106,6 @@ class SegmentWriter:
         self._size, self._opened, self._day = 0, time.monotonic(), time.gmtime()[:3]
         self._fd = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
         fcntl.flock(self._fd, fcntl.LOCK_EX)
-        return self._fd
 
 
 def count_records(file: BinaryIO) -> int:

@@ -92,7 +92,7 @@ def _fields(value: Any, mask: Callable[[str], str]) -> Fields:
 def _fingerprint(value: Any) -> bytes:
     try:
         return _encode(value)
-    except UnicodeError:  # a lone surrogate
+    except ValueError:  # a lone surrogate, or NaN
         return ascii(value).encode()
 
 

@@ -10,12 +10,13 @@ from urllib.parse import unquote
 from mirror.compare import traits, values
 from mirror.compare.difference import Aspect, MapKey, RawDifference
 from mirror.compare.terms import OWN_HOST, Context
+from mirror.wire.names import matching
 from redact.messages import Headers
 
 Fields = dict[str, str]  # by lower-case name, joined
 Cookies = dict[str, list[list[str]]]  # by name: each line's value, and its attributes
 
-_NOT_COMPARED = re.compile(
+_NOT_COMPARED = matching(
     r"content-(?:length|encoding|md5)|transfer-encoding|connection|keep-alive|trailer|date|age|.*digest"
     r"|.*(?:request|trace|span|correlation)-?id|trace(?:parent|state|response)|x-cloud-trace-context|cf-ray"
     r"|server-timing|x-runtime|.*(?:response|process|processing|service)-time|.*rate-?limit-(?:remaining|reset|used)"
@@ -30,6 +31,15 @@ _SCOPE = re.compile(r";\s*((?:path|domain)=[^;]*)")
 _OWN_ORIGIN = re.compile(rf"\A(?:https?:)?//{OWN_HOST}(?=/)")
 
 
+def are_same(one: Headers, other: Headers) -> bool:
+    """Whether the same lines stand in the same order, those that are not compared aside."""
+    if one == other:
+        return True
+    return [pair for pair in one if not _NOT_COMPARED[pair[0]]] == [
+        pair for pair in other if not _NOT_COMPARED[pair[0]]
+    ]
+
+
 def read(headers: Headers) -> tuple[Fields, Cookies]:
     fields: Fields = {}
     cookies: Cookies = {}
@@ -39,7 +49,7 @@ def read(headers: Headers) -> tuple[Fields, Cookies]:
             pair, mark, attributes = value.partition(";")
             cookie, _, content = pair.partition("=") if "=" in pair else ("", "", pair)
             cookies.setdefault(cookie.strip(), []).append([content.strip(), mark + attributes])
-        elif not _NOT_COMPARED.fullmatch(name):
+        elif not _NOT_COMPARED[name]:
             fields[name] = f"{fields[name]}, {value}" if name in fields else value
     return fields, cookies
 

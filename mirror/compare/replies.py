@@ -1,7 +1,6 @@
 """Compares two whole replies."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,6 +9,7 @@ from mirror.compare.difference import Aspect, RawDifference, distinct
 from mirror.compare.terms import Context, Terms
 from mirror.reasons import Reason
 from redact import Body, RedactedResponse, Response, content
+from redact.lazy import cached_property
 from redact.messages import header
 
 _BODY = ("body",)
@@ -52,6 +52,17 @@ def stored_response(response: RedactedResponse) -> Response:
     body = response.body or Body("")
     pairs = [pair for pair in response.headers if pair[0].lower() != "content-encoding"]
     return Response(response.status, pairs, body if body.omitted else body.decoded(), response.trailers)
+
+
+def are_same(one: Response, other: Response) -> bool:
+    """The fast path: where this holds, `compare` finds nothing."""
+    return (
+        isinstance(one.body, bytes)
+        and (one.status, one.body) == (other.status, other.body)
+        and not (one.trailers or other.trailers)
+        and headers.are_same(one.headers, other.headers)
+        and header(one.headers, "content-encoding") == header(other.headers, "content-encoding")
+    )
 
 
 def compare(expected: Reply, actual: Reply) -> list[RawDifference]:

@@ -34,11 +34,11 @@ def compare(path: Path, other: Path, expected: Any, actual: Any, context: Contex
 
 
 def _is_same(expected: Any, actual: Any) -> bool:
-    """Quickly, for values with no parts. In Python 1, 1.0 and true are equal."""
+    """Quickly. In Python 1, 1.0 and true are equal, but not as text."""
     sort = type(expected)
-    if sort is not type(actual) or sort is dict or sort is list:
+    if sort is not type(actual) or (sort is not Decimal and expected != actual):
         return False
-    return bool(str(expected) == str(actual) if sort is Decimal else expected == actual)
+    return sort not in (dict, list, Decimal) or repr(expected) == repr(actual)
 
 
 def _objects(

@@ -99,7 +99,8 @@ def request_of(given: HarRequest, limit: int) -> tuple[Request, str]:
     stated = entry.stated_length(pairs) or int(_number(given.body_size))
     # Browsers leave a file's bytes out of an upload.
     is_upload = "multipart/" in header(pairs, "content-type").lower() and not header(pairs, "content-encoding")
-    if (isinstance(body, bytes) and stated > len(body) and (not body or (is_upload and b"filename=" in body))) or _is_cut(body, stated) or (not (body or given.post_data) and _announces_a_body(given, pairs)):
+    is_short = isinstance(body, bytes) and stated > len(body) and (not body or (is_upload and b"filename=" in body))
+    if is_short or _is_cut(body, stated) or (not (body or given.post_data) and _announces_a_body(given, pairs)):
         body = entry.not_recorded(stated)
     request, scheme = entry.with_url(given.method or "GET", url, pairs)
     request.headers, request.body = entry.with_coding(request.headers, body)

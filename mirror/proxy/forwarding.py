@@ -50,8 +50,9 @@ class Forwarding:
         found = self._watched.findall(fields)
         if not found:
             return fields + peer.for_line + peer.proto_line, False
-        names = {name.lower() for _, name in found if name}
-        marked = any(marker for marker, _ in found)
+        names = {name.lower() for _, name in found}
+        if marked := b"" in names:
+            names.remove(b"")
         if marked or not peer.trusted:
             fields = self.remove(fields, peer)
         if names and not peer.trusted:
@@ -64,7 +65,7 @@ class Forwarding:
             fields += peer.for_line
         elif self._settings.forwarded == "append" and peer.address:
             fields = _FOR.sub(lambda match: match[1] + b", " + peer.address, fields, count=1)
-        return fields if names & _SCHEMES else fields + peer.proto_line, marked
+        return fields + peer.proto_line if _SCHEMES.isdisjoint(names) else fields, marked
 
     def remove(self, fields: bytes, peer: Peer) -> bytes:
         """The headers or trailers less what this peer may not claim."""

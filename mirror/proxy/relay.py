@@ -50,7 +50,7 @@ class Relay(Call):
         self._reusable = not request.binds_connection
         self._answered = False  # the client has the whole reply
         self._request_copy = BodyCopy(context.tee, request.length) if request.length else None
-        self._reply_copy: BodyCopy | None = None
+        self._reply_copy: BodyCopy | Part | None = None  # a part, if it came at once
 
     @property
     def is_endless(self) -> bool:
@@ -106,9 +106,12 @@ class Relay(Call):
         if reader.done:  # before the client has the reply, so that its next request surely ends later
             self._ended = time.perf_counter()
         client.write(self._reply_head(head) + framed if first else framed)
-        if self._reply_copy is None:
-            self._reply_copy = BodyCopy(self._context.tee, head.length)
-        self._reply_copy.add(payload)
+        if first and reader.done and len(payload) <= self._context.tee.copy_limit:
+            self._reply_copy = Part(head.fields, payload, len(payload), "", reader.trailers)
+        else:
+            if not isinstance(self._reply_copy, BodyCopy):
+                self._reply_copy = BodyCopy(self._context.tee, head.length)
+            self._reply_copy.add(payload)
         if not reader.done:
             return
         self._answered = True
@@ -227,8 +230,10 @@ class Relay(Call):
         sent = Part(self._fields)
         if self._request_copy:
             sent = self._request_copy.finish(self._fields, reader.done, reader.trailers)
-        reply = None
-        if head and self._reply_copy:
+        reply: Part | None = None
+        if isinstance(self._reply_copy, Part):
+            reply = self._reply_copy
+        elif head and self._reply_copy:
             reply = self._reply_copy.finish(head.fields, self._answered, self.reply_reader.trailers)
         elif head:
             reply = Part(head.fields)

@@ -12,12 +12,13 @@ from mirror.process.messages import Batch, Copy, Part, Tally
 from mirror.process.meter import Meter
 from mirror.reasons import Reason
 
-_BATCH_DELAY = 0.005  # seconds; one write and one wake-up of the worker serve many copies
+_BATCH_DELAY = 0.015  # seconds; one write and one wake-up of the worker serve many copies
 _BEAT = 0.02  # seconds; the worker orders the copies of several processes, and waits to hear from each
 _BATCH_BYTES = 256 * 1024
 _COPY_OVERHEAD = 600  # bytes of objects around a queued copy
 _UNCHARGED = 16 * 1024  # of each body in flight, so that a few large ones cannot crowd out all the small ones
-_CLASSES = ("none", "1xx", "2xx", "3xx", "4xx", *["5xx"] * 5)
+_CLASSES = [("requests", each) for each in ("none", "1xx", "2xx", "3xx", "4xx", *["5xx"] * 5)]
+_DROPPED = ("dropped", Reason.OVERLOAD)
 
 
 class Tee:
@@ -29,7 +30,7 @@ class Tee:
         self._link: Channel | None = None
         self._link_number = 0
         self._batch: list[Copy] = []
-        self._batch_bytes = 0
+        self._batch_bytes = self._backlog = 0  # the link's backlog, as of the last flush or report
         self._timer: asyncio.TimerHandle | None = None
         self._handed = Counter[int]()
         self._unrecorded = Counter[tuple[str, str]]()
@@ -50,14 +51,15 @@ class Tee:
         self._flush()
 
     def offer(self, copy: Copy) -> None:
-        size = _COPY_OVERHEAD + copy.size
-        self._meter.counts["requests", _CLASSES[copy.status // 100]] += 1
-        self._meter.observe("primary_duration", copy.duration)
+        meter = self._meter
+        meter.counts[_CLASSES[copy.status // 100]] += 1
+        meter.observe("primary_duration", copy.duration)
         if copy.error:
-            self._meter.counts["relay_errors", copy.error] += 1
-        if self._queued + size > self._queue_limit:
-            self._unrecorded["dropped", Reason.OVERLOAD] += 1
-            self._parent.warn("copies_dropped", advice="the worker is behind and proxy.queue_limit is reached")
+            meter.counts["relay_errors", copy.error] += 1
+        size = _COPY_OVERHEAD + copy.size
+        if self._batch_bytes + self._backlog + size > self._queue_limit:
+            self._unrecorded[_DROPPED] += 1
+            self._timer = self._timer or self._loop.call_later(_BATCH_DELAY, self._flush)
             return
         self._batch.append(copy)
         self._batch_bytes += size
@@ -76,7 +78,10 @@ class Tee:
         self._parent.error("internal_error", **crash.describe(error))
 
     def report(self, connections: int) -> None:
+        self._backlog = self._link.backlog if self._link else 0
         if self._parent.listening:
+            if self._unrecorded[_DROPPED]:
+                self._parent.warn("copies_dropped", advice="the worker is behind and proxy.queue_limit is reached")
             unrecorded = [(*why, count) for why, count in self._unrecorded.items()]
             self._parent.notices.send(Tally(handed=self._handed, unrecorded=unrecorded))
             self._parent.notices.send(self._meter.take(connections=connections, queue_bytes=self._queued))
@@ -102,6 +107,7 @@ class Tee:
             self._link.send(Batch(time.time(), self._batch))
             self._handed[self._link_number] += len(self._batch)
             self._batch, self._batch_bytes = [], 0
+        self._backlog = self._link.backlog if self._link else 0
 
 
 class BodyCopy:

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from mirror.capture.route import route_of
 from mirror.state.sessions import credential
+from mirror.wire.names import matching
 from redact import Request
 from redact.routes import segments
 
@@ -16,8 +17,8 @@ _MAX_BYTES = 16 * 1024 * 1024
 _OVERHEAD = 2000  # bytes of objects around an answer
 _EVERY_PAIR = 200  # on a route; after these, one in ten
 _MAX_NAMES = 10_000  # of routes, credentials and paths that are remembered
-PER_REQUEST = re.compile(
-    r"(?i).*(?:request|trace|span|correlation)-?id|trace(?:parent|state)|x-b3-.*|b3|cf-ray|x-request-start"
+IS_PER_REQUEST = matching(
+    r".*(?:request|trace|span|correlation)-?id|trace(?:parent|state)|x-b3-.*|b3|cf-ray|x-request-start"
 )
 _PREFIX = re.compile(r"api|rest|v\d.*")
 
@@ -50,7 +51,7 @@ class Repeats(Generic[T]):
 
     def swap(self, request: Request, time: float, size: int, answer: T) -> T | None:
         """Keeps this answer to a read, and gives the last one, unless a write in between explains a change."""
-        headers = tuple(pair for pair in request.headers if not PER_REQUEST.fullmatch(pair[0]))
+        headers = tuple([pair for pair in request.headers if not IS_PER_REQUEST[pair[0]]])
         key = hash((request.method, request.target, headers, request.body))
         earlier = self._latest.pop(key, None)
         self._latest[key] = (time, size + _OVERHEAD, answer)

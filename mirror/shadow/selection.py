@@ -25,11 +25,15 @@ def select(request: Request, settings: CandidateSettings) -> tuple[Reason | None
     """Why the request must not be sent, if so, and whether it is a write."""
     path = segments(request.target)
     writes = write_methods(request, path, settings)
-    methods = {request.method, *writes}
-    included = any(any_matches(settings.include, method, path) for method in methods)
-    if not included or any(any_matches(settings.exclude, method, path) for method in methods):
+    methods = {request.method, *writes} if writes else (request.method,)
+    is_included = False
+    for method in methods:
+        if settings.exclude and any_matches(settings.exclude, method, path):
+            return Reason.EXCLUDED, bool(writes)
+        is_included = is_included or any_matches(settings.include, method, path)
+    if not is_included:
         return Reason.EXCLUDED, bool(writes)
-    if not all(any_matches(settings.allow_writes, method, path) for method in writes):
+    if writes and not all(any_matches(settings.allow_writes, method, path) for method in writes):
         return Reason.WRITE, True
     return None, bool(writes)
 

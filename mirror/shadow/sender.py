@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from mirror.capture.answers import Answers
@@ -23,6 +24,9 @@ class _Ask(NamedTuple):
     took: float  # the primary
     late: float  # our sending
     started: float
+
+
+_took, _late = attrgetter("took"), attrgetter("late")
 
 
 class Sender:
@@ -155,7 +159,7 @@ class Sender:
     def _queued(self) -> float:
         """How long a target as fast as the primary could keep an ask waiting, only because we send them in bunches."""
         asking = self._asking.values()
-        return min(sum(ask.took for ask in asking), max((ask.late for ask in asking), default=0))
+        return min(sum(map(_took, asking)), max(map(_late, asking), default=0))
 
     def _start(
         self,

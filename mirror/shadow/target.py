@@ -10,10 +10,12 @@ from mirror.shadow.credentials import Credentials
 from mirror.wire.call import Call
 from mirror.wire.fields import END, chunk, from_pairs, last_chunk, to_pairs
 from mirror.wire.head import REQUEST_LINE, ReplyHead
+from mirror.wire.names import ByName
 from mirror.wire.pool import Pool
 from redact import Body, Request, Response
 
 _FRAMING = frozenset({"content-length", "transfer-encoding"})
+_LOWER = ByName(str)
 _ENDLESS = 16  # copy limits; a reply is read and discarded this far, to tell a large one from one without end
 _STALL = 0.25  # seconds; a timer later than this shows that we were not running, and the target is not to blame
 
@@ -35,17 +37,18 @@ class Target:
         line = f"{request.method} {request.target} HTTP/1.1".encode("latin-1")
         if not REQUEST_LINE.fullmatch(line) or request.method == "CONNECT":
             raise ValueError("not a request line")
-        names, own = {name.lower() for name, _ in request.headers}, self.credentials.headers
-        replaced = self._dropped | {name.lower() for name, _ in own}
+        own, host = self.credentials.headers, self._settings.host
+        replaced = self._dropped | {name.lower() for name, _ in own} if own else self._dropped
+        names = [_LOWER[name] for name, _ in request.headers]
         chunked = "transfer-encoding" in names or bool(request.trailers)
         framing = [("Transfer-Encoding", "chunked") if chunked else ("Content-Length", str(len(request.body)))]
-        headers = [] if "host" in names else [("Host", self._settings.host or self._authority)]
-        for name, value in request.headers:
-            if name.lower() in _FRAMING:
-                headers += [(name, ours[1]) if ours[0].lower() == name.lower() else ours for ours in framing]
+        headers = [] if "host" in names else [("Host", host or self._authority)]
+        for lower, pair in zip(names, request.headers, strict=True):
+            if lower in _FRAMING:
+                headers += [(pair[0], ours[1]) if ours[0].lower() == lower else ours for ours in framing]
                 framing = []
-            elif name.lower() not in replaced:
-                headers.append((name, self._settings.host or value if name.lower() == "host" else value))
+            elif lower not in replaced:
+                headers.append((pair[0], host) if host and lower == "host" else pair)
         headers += (framing if request.body or chunked else []) + own + self._marker
         body = chunk(request.body) + last_chunk(from_pairs(request.trailers)) if chunked else request.body
         return line + from_pairs(headers) + END + body

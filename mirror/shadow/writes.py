@@ -6,6 +6,7 @@ from urllib.parse import unquote_to_bytes
 from mirror.capture.operations import graphql_operations
 from mirror.config.settings import CandidateSettings
 from mirror.state.fields import Fields
+from mirror.wire.names import matching
 from redact import Request, content
 from redact.messages import header
 
@@ -13,7 +14,7 @@ SAFE = frozenset({"GET", "HEAD", "OPTIONS"})
 
 _GRAPHQL = re.compile(r"(?i)graphql|\b(?:gql|graph)\b|\A(?:api/?)?(?:v\d+/?)?(?:query)?\Z")
 _GRAPHQL_TYPES = ("application/json", "application/graphql", "application/graphql+json")
-_OVERRIDES = frozenset({"x-http-method-override", "x-http-method", "x-method-override"})
+_IS_OVERRIDE = matching("x[-_]http[-_]method(?:[-_]override)?|x[-_]method[-_]override")
 # In a query or form, in JSON, and in a multipart upload.
 _PARAMETER = re.compile(
     rb'(?:\A|[?&;])_method=([^&;]*)|"_method"\s*:\s*"([^"]*)"|name="?_method"?\r?\n(?:[^\r\n]+\r?\n){0,4}\r?\n([^\r\n]*)'
@@ -37,7 +38,7 @@ def write_methods(request: Request, path: list[str], settings: CandidateSettings
     if "query=" in request.target and any(each.kind == "mutation" for each in graphql_operations("", request.target)):
         return {request.method}
     methods = {request.method, *overrides}
-    declared = any(route.matches(method, path) for route in settings.writes for method in methods)
+    declared = settings.writes and any(route.matches(method, path) for route in settings.writes for method in methods)
     logout = settings.logout_is_write and (_LOGOUT.search("/".join(path)) or _LOGOUT_ACTION.search(request.target))
     return {request.method} if declared or logout else set()
 
@@ -55,7 +56,7 @@ def _is_allowed_query(request: Request, path: list[str], settings: CandidateSett
 
 
 def _overrides(request: Request) -> set[str]:
-    named = [value for name, value in request.headers if name.lower().replace("_", "-") in _OVERRIDES]
+    named = [value for name, value in request.headers if _IS_OVERRIDE[name]]
     sources = [request.target.encode("latin-1", "replace")]
     if request.body and isinstance(request.body, bytes):
         try:

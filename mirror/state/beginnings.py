@@ -32,7 +32,8 @@ class Beginnings:
         elif not step.credential:
             self._seen.put((_PUBLIC, route), True)
         elif not self._seen.get((_PUBLIC, route)):
-            is_page = any(each in header(step.reply.message.headers, "content-type") for each in ("json", "xml"))
+            kind = header(step.reply.message.headers, "content-type")
+            is_page = "json" in kind or "xml" in kind
             if step.is_write or is_page or not header(step.request.message.headers, "cookie"):
                 self._seen.put((_WORKS, str(hash(step.credential))), True, is_lasting=False)
 
@@ -73,6 +74,8 @@ def _is_begun(step: Step) -> bool:
     """Whether the candidate itself registered the user who logs in, or issued the credential."""
     if step.login:
         return step.account is not None
+    if not step.uses:
+        return False
     # A target also gives a new cookie, of a stranger's session, for one that it does not know.
     known = (use for use in step.proofs if CANDIDATE in use.issued.twins)
     return any(use.issued.origin.is_whole or use.field.steps[0] != "cookie" for use in known)

@@ -1,16 +1,17 @@
 """The values in a request or a reply, each of which can be replaced while every other byte stays."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from typing import Generic, TypeVar
 
+from mirror.wire.names import matching
 from redact import Request, Response, content, edits
 from redact.edits import PLAIN, Codec
 from redact.formats import form, graphql, json, multipart, url, xml
+from redact.lazy import cached_property
 from redact.messages import header
 from redact.places import TEXT, Steps
 from redact.tree import Elements, Leaf, Malformed, Members, Tree
@@ -19,7 +20,7 @@ M = TypeVar("M", Request, Response)
 
 _TARGET, _BODY = -1, -2  # parts of a message, beside its headers' positions
 _MAX_FIELDS = 50_000  # of one body; the rest is searched as plain text
-_PLAIN_HEADER = re.compile(
+_IS_PLAIN = matching(
     r"accept.*|user-agent|host|origin|connection|content-(?!location).*|sec-.*|cache-control|pragma|date|server|vary"
     r"|transfer-encoding|x-forwarded-.*|x-real-ip|priority|access-control-.*|strict-transport-security|trace.*"
     r"|.*(?:request|trace|span|correlation)-?id"
@@ -68,8 +69,8 @@ class Fields(Generic[M]):
         if isinstance(message, Request):
             found += _of_url(message.target, _TARGET, None)
         for at, (name, value) in enumerate(message.headers):
-            if value and not _PLAIN_HEADER.fullmatch(name := name.lower()):
-                found += _of_header(name, value, at)
+            if value and not _IS_PLAIN[name]:
+                found += _of_header(name.lower(), value, at)
         return _keyed(found)
 
     @cached_property
@@ -150,11 +151,11 @@ class Fields(Generic[M]):
 
 
 def _keyed(fields: list[Field]) -> list[Field]:
-    seen = Counter[object]()
+    seen: dict[object, int] = {}
     for each in fields:
         sort = (each.steps, each.names[-2:] if each.name else len(each.names))
-        each.key = (sort, seen[sort])
-        seen[sort] += 1
+        seen[sort] = count = seen.get(sort, -1) + 1
+        each.key = (sort, count)
     return fields
 
 

@@ -46,25 +46,36 @@ class Flows:
         action, reply = operation or "".join(path[-1:]), Fields(source.reply) if source.reply else None
         step = Step(Origin(record_id), fields, path, action, about, source, reply, is_write, unclaimed=self._unclaimed)
         self.scopes.note_path(step)
-        configured = (each.text for place in self._settings.by for each in fields if step.is_at(place, each, "request"))
-        step.credential = next(configured, None) or sessions.credential(request)
+        step.credential = (self._configured(step) if self._settings.by else None) or sessions.credential(request)
         step.login = sessions.login(fields) if is_write else None
         step.is_change = is_write and (bool(step.login) or not (is_query or names.is_lookup(action, bool(operation))))
-        uses = list(self.scopes.uses(step, fields, "request", self.issued))
-        step.uses = [use for use in uses if not use.field.is_referer]
-        step.referred = [use for use in uses if use.field.is_referer]
-        if not operation and (ids := {use.field.text for use in step.uses if use.field.steps[0] == "path"}):
-            step.about = names.nouns_of_path(["0" if each in ids else each for each in path])  # some look like words
-        step.needs = [use.issued.origin.id for use in step.uses]
+        if self.issued:
+            self._note_uses(step, bool(operation))
         if step.login:
             self._note_account(step)
-        step.origin.is_whole = (
-            bool(step.login) or not step.credential or any(use.issued.origin.is_whole for use in step.proofs)
-        )
+        is_proven = bool(step.uses) and any(use.issued.origin.is_whole for use in step.proofs)
+        step.origin.is_whole = bool(step.login) or not step.credential or is_proven
         self._issue(step, is_allowed)
-        step.needs = list(dict.fromkeys(step.needs))[:_MAX_NEEDS]
-        step.origin.session = next(filter(None, self._sessions(step)), None)
+        if step.uses or step.issues or step.login:
+            step.needs = list(dict.fromkeys(step.needs))[:_MAX_NEEDS]
+            step.origin.session = next(filter(None, self._sessions(step)), None)
+        else:
+            step.origin.session = step.credential or None
         return step
+
+    def _configured(self, step: Step) -> str | None:
+        named = (each for place in self._settings.by for each in step.request if step.is_at(place, each, "request"))
+        return next((each.text for each in named), None)
+
+    def _note_uses(self, step: Step, is_operation: bool) -> None:
+        uses = list(self.scopes.uses(step, step.request, "request", self.issued))
+        step.uses = [use for use in uses if not use.field.is_referer]
+        step.referred = [use for use in uses if use.field.is_referer]
+        if not is_operation and (ids := {use.field.text for use in step.uses if use.field.steps[0] == "path"}):
+            step.about = names.nouns_of_path(
+                ["0" if each in ids else each for each in step.path]
+            )  # some look like words
+        step.needs = [use.issued.origin.id for use in step.uses]
 
     def _note_account(self, step: Step) -> None:
         key = (_LOGIN, step.login or "")
@@ -79,6 +90,8 @@ class Flows:
         if step.reply is None:
             return
         step.handouts = list(issuing.issued(step, step.reply))
+        if not (step.handouts or step.is_change or self._settings.pairs):
+            return
         found = {each.field: each for each in step.handouts}
         if self._settings.pairs:
             found |= {

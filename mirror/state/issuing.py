@@ -45,9 +45,12 @@ def issued(step: Step, reply: Fields[Response]) -> Iterator[Handout]:
         step.is_change and reply.message.status < 400 and (step.method == "POST" or reply.message.status == 201)
     )
     lower, unclaimed = "" if step.is_write else reply.text.lower(), step.unclaimed
-    signs = (*_SIGNS, *(thing.rpartition(" ")[2][:4] for thing in unclaimed))
-    is_telling = step.is_write or any(each in unclaimed for each in step.about) or any(sign in lower for sign in signs)
+    is_telling = step.is_write or any(map(lower.__contains__, _SIGNS))
+    if unclaimed and not is_telling:
+        is_telling = any(each in step.about or each.rpartition(" ")[2][:4] in lower for each in unclaimed)
     fields = [each for each in (reply if is_telling else reply.head) if each.text and each.names]
+    if not fields:
+        return
     sent = {each.text for each in step.request} if step.is_change else set()
     ids = dict.fromkeys(_unclaimed(step, [each for each in fields if each.text not in sent]), True)
     ids |= _new_ids(step, reply, fields, sent) if is_created else {}

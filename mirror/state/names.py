@@ -47,6 +47,7 @@ _WRAPPERS = frozenset(
 _LISTS = frozenset({"items", "results", "list", "records", "rows", "entries", "objects", "content", "hits", "value"})
 _PAGING = frozenset({"page", "pages", "order", "position", "index"})  # in a query, these are no ids
 
+_MAX_REMEMBERED = 200  # characters
 _TOKEN = re.compile(r"[\w+/=.~:|%$*!-]{8,8192}", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T.*)?")
 _UNWORDLIKE = re.compile(r"\d|[a-z][A-Z].*[a-z][A-Z]|[A-Za-z]{20}|\A[a-f]+\Z")
@@ -88,7 +89,14 @@ def is_random(text: str, length: int = 20) -> bool:
 
 
 def looks_like_an_id(segment: str) -> bool:
+    return segment.isdecimal() or (_is_an_id if len(segment) > _MAX_REMEMBERED else _remembered_id)(segment)
+
+
+def _is_an_id(segment: str) -> bool:
     return bool(re.search(r"\d", segment) and not re.fullmatch(r"v\d[\w.]{0,8}", segment)) or is_random(segment, 12)
+
+
+_remembered_id = lru_cache(maxsize=4096)(_is_an_id)
 
 
 @lru_cache(maxsize=4096)

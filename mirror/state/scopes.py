@@ -24,9 +24,9 @@ class Scopes:
     def note_path(self, step: Step) -> None:
         if step.is_write and step.path and step.path[-1].endswith("s") and len(self._resources) < _MAX_NOUNS:
             self._resources.update(step.about)
-        for field in step.request.head:
-            if field.steps[0] == "path" and len(self._resources) < _MAX_NOUNS:
-                self._resources.update(names.things(field, ()))
+        for at, segment in enumerate(step.path[:32]):
+            if at and len(self._resources) < _MAX_NOUNS and names.looks_like_an_id(segment):
+                self._resources.update(names.nouns_of_path(step.path[:at])[:1])
 
     def added(self, step: Step, field: Field) -> str | None:
         """The scope of the user's pair that starts at this field of a reply."""

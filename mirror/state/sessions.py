@@ -6,26 +6,34 @@ import re
 
 from mirror.state.fields import Fields
 from mirror.state.names import SESSION_COOKIE
+from mirror.wire.names import ByName, matching
 from redact import Request
 
-_CREDENTIAL_HEADER = re.compile(r"(?i)authorization|.*(?:api-?key|(?:auth|access|session)-?token|session(?:-?id)?)")
+_IS_CREDENTIAL = matching(r"authorization|.*(?:api-?key|(?:auth|access|session)-?token|session(?:-?id)?)")
 # These change within a session, or say nothing about it.
 _OTHER_COOKIE = re.compile(r"(?i)[cx]srf|\A(?:_ga|_gid|_gcl|_fb|_hj|_pk|_cl|_dd|__cf|__utm|__stripe|ajs_|amp_|mp_|aws)")
 _PASSWORD = re.compile(r"(?i)pass(?:word|wd|phrase)?\d?\]?\Z|pwd\Z")
 _NAME = re.compile(r"(?i)user(?:_?name)?\]?\Z|e-?mail|login|account|identifier|phone|name\]?\Z")
 _OPAQUE = 8  # characters, from which an unnamed cookie may be a session's
+_NAMED, _UNNAMED, _OTHER = range(3)
+_COOKIE_RANKS = ByName(
+    lambda name: _OTHER if _OTHER_COOKIE.search(name) else _NAMED if SESSION_COOKIE.search(name) else _UNNAMED
+)
 
 
 def credential(request: Request) -> str | None:
     cookies = []
     for name, value in request.headers:
-        if _CREDENTIAL_HEADER.fullmatch(name):
+        if _IS_CREDENTIAL[name]:
             return value
-        if name.lower() == "cookie":
+        if len(name) == 6 and name.lower() == "cookie":
             cookies += [pair.strip().partition("=")[::2] for pair in value.split(";")]
-    cookies = sorted(cookie for cookie in cookies if not _OTHER_COOKIE.search(cookie[0]))
-    named = [value for name, value in cookies if SESSION_COOKIE.search(name)]
-    return next(iter(named or [value for _, value in cookies if len(value) >= _OPAQUE]), None)
+    ranked = [
+        (rank, name, value)
+        for name, value in cookies
+        if (rank := _COOKIE_RANKS[name]) == _NAMED or (rank == _UNNAMED and len(value) >= _OPAQUE)
+    ]
+    return min(ranked)[2] if ranked else None
 
 
 def login(request: Fields[Request]) -> str | None:

@@ -26,7 +26,7 @@ class Store(Generic[T]):
         self._now = 0.0
 
     def __bool__(self) -> bool:
-        return any(self._tiers)
+        return bool(self._tiers[0] or self._tiers[1])
 
     def advance(self, now: float) -> None:
         self._now = max(self._now, now)

@@ -62,17 +62,22 @@ class Tracker:
             self._drift.note_missed(step, origin.reason)
 
     def is_ready(self, step: Step) -> bool:
-        return not any(use.issued.origin.fate == Fate.PENDING for use in step.uses)
+        return not (step.uses and any(use.issued.origin.fate == Fate.PENDING for use in step.uses))
 
     def obstacle(self, step: Step) -> Reason | None:
         """Why it is not to be sent. With an id that the target never gave, it could even change the wrong row."""
         if step.account and step.account.fate == Fate.MISSING:
             return step.account.reason
+        if not step.uses:
+            return None
         needed = (use for use in step.uses if use.issued.origin.fate == Fate.MISSING and self._is_needed(step, use))
         return next((use.issued.origin.reason for use in needed), None)
 
     def requests(self, step: Step, fields: Sequence[Mapping[Place, str]]) -> list[Request]:
         """For each target. `fields` has each one's test credentials."""
+        if not (step.uses or step.referred or any(fields)):
+            step.sent = [step.request.message] * len(fields)
+            return step.sent
         step.sent = []
         for target, given in enumerate(fields):
             own: list[Change] = [
@@ -152,6 +157,8 @@ class Tracker:
     def _correlate(
         self, step: Step, answers: list[Answer], replies: Sequence[Fields[Response] | None], departures: list[str]
     ) -> set[Steps]:
+        if not (step.handouts or step.issues or step.uses or step.is_write or self._has_twins or self._by_baseline):
+            return set()
         for target, reply in enumerate(replies):
             if reply and step.issues and not (step.is_write and departures[target]):
                 pairs.learn(step, target, reply)

@@ -12,6 +12,7 @@ TOKEN = rb"[!#$%&'*+\-.^_`|~0-9A-Za-z]++"
 BLOCK = rb"(?:\r\n" + TOKEN + rb":[^\r\n\0]*+)*+"
 END = b"\r\n\r\n"
 
+_BLOCK = re.compile(BLOCK)
 _LINE = re.compile(r"\r\n([^:]*):[ \t]*([^\r]*)")
 
 
@@ -29,7 +30,7 @@ def from_pairs(pairs: Iterable[tuple[str, str]]) -> bytes:
     """The block for these fields. Raises ValueError where a name or value would break out of its line."""
     lines = [f"\r\n{name}: {value}" for name, value in pairs]
     block = "".join(lines).encode("latin-1")
-    if block.count(b"\n") != len(lines) or not re.fullmatch(BLOCK, block):
+    if block.count(b"\n") != len(lines) or not _BLOCK.fullmatch(block):
         raise ValueError("a header cannot be sent as it stands")
     return block
 

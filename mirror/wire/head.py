@@ -20,6 +20,7 @@ _BAD_HOST = re.compile(rb"[\0- /\\]")
 _HTTP2 = re.compile(rb"(?i)\b(?:h2c?|http/2)\b")
 # `Connection` may name more fields to remove, but not those that frame the message or say where it came from.
 _PROTECTED = re.compile(rb"host|content-length|transfer-encoding|te|forwarded|x-real-ip|x-forwarded-.*")
+_KEEP_ALIVE, _ONLY_KEEP_ALIVE = b"\r\nConnection: keep-alive", {b"connection": [b"keep-alive"]}  # the usual line
 _BLANK = b" \t"
 
 
@@ -72,7 +73,9 @@ def parse_request(head: bytes) -> RequestHead:
     elif request.http11:
         raise ProtocolError("no Host")
     request.keep_alive = request.http11
-    if found:
+    if found == _ONLY_KEEP_ALIVE and (rest := _without_keep_alive(fields)) is not None:
+        request.fields, request.keep_alive = rest, True
+    elif found:
         _frame_request(request, found)
     return request
 
@@ -111,9 +114,13 @@ def parse_reply(head: bytes, to_head_request: bool) -> ReplyHead | None:
     lengths, codings = found.pop(b"content-length", None), found.pop(b"transfer-encoding", None)
     found.pop(b"host", None)
     found.pop(b"authorization", None)
-    options = _words(found[b"connection"]) if b"connection" in found else []
-    reply.keep_alive = _keeps_alive(minor == b"1", options)
-    if found:
+    if found == _ONLY_KEEP_ALIVE and (rest := _without_keep_alive(fields)) is not None:
+        reply.fields = rest
+    elif not found:
+        reply.keep_alive = minor == b"1"
+    else:
+        options = _words(found.get(b"connection", []))
+        reply.keep_alive = _keeps_alive(minor == b"1", options)
         # RFC 9110 15.5.22: a 426 must say what to upgrade to.
         reply.fields = without(fields, _hop_by_hop(found, options) - ({b"upgrade"} if reply.status == 426 else set()))
     _frame_reply(reply, lengths, codings)
@@ -157,6 +164,12 @@ def tidy(lines: bytes) -> bytes:
     """Sloppy reply lines made regular: CRLF ends, no folding, no blank before the colon (RFC 9112 5.1, 5.2)."""
     unfolded = re.sub(rb"\n[ \t]++", b" ", lines.replace(b"\r\n", b"\n"))
     return re.sub(rb"(\n[^: \t\n]++)[ \t]++:", rb"\1:", unfolded).replace(b"\n", b"\r\n")
+
+
+def _without_keep_alive(fields: bytes) -> bytes | None:
+    """None if it is written in another way."""
+    before, line, after = fields.partition(_KEEP_ALIVE)
+    return before + after if line and after[:1] in b"\r" else None
 
 
 def _framing(fields: bytes) -> dict[bytes, list[bytes]]:

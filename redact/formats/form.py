@@ -24,6 +24,8 @@ def _unescape(match: re.Match[str]) -> str:
 
 def _escape(new: str, raw: str) -> str:
     """What the sender left unescaped stays so."""
+    if new.isalnum() and new.isascii():
+        return new
     return quote(new, safe="".join(set(raw) - {"%"}), errors="replace")
 
 

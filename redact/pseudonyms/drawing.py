@@ -13,6 +13,8 @@ def table(alphabet: str) -> bytes:
 DIGITS, HEX, LOWER = table(string.digits), table("0123456789abcdef"), table(string.ascii_lowercase)
 MIXED = table(string.ascii_letters + string.digits)
 DIGIT_RUN = re.compile(r"([0-9]+)")
+# Exactly what `ipaddress` takes, which is slow.
+IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"] * 4))
 _NOT_DIGIT = re.compile(r"[^0-9]+")
 
 

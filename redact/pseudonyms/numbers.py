@@ -5,7 +5,7 @@ import re
 
 from redact.checksums import iban_remainder, id_checks, is_card, luhn
 from redact.key import Key
-from redact.pseudonyms.drawing import DIGIT_RUN, DIGITS, HEX, LOWER, digits, only_digits, pour
+from redact.pseudonyms.drawing import DIGIT_RUN, DIGITS, HEX, IPV4, LOWER, digits, only_digits, pour
 
 _RUN = re.compile(r"([^\W_]+)")
 _IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
@@ -90,6 +90,8 @@ def phone(key: Key, value: str) -> str:
 
 def ip(key: Key, value: str) -> str:
     """The same family, and private where it was private."""
+    if IPV4.fullmatch(value):
+        return _ipv4(key.stream(value), *map(int, value.split(".")[:2]))
     try:
         address = ipaddress.ip_address(value)
     except ValueError:  # a hardware address, or one with a port
@@ -98,9 +100,10 @@ def ip(key: Key, value: str) -> str:
             return ip(key, host) + colon + port if value.count(":") == 1 else shape(key, value)
         return pour(value, _RUN, key.stream(value.lower(), len(value)).translate(HEX).decode())
     stream = key.stream(str(address))
-    if address.version == 6:
-        return str(ipaddress.ip_address((b"\xfd" if address.packed[0] >= 0xFC else b"\x2a") + stream[:15]))
-    first, second = address.packed[:2]
+    return str(ipaddress.ip_address((b"\xfd" if address.packed[0] >= 0xFC else b"\x2a") + stream[:15]))
+
+
+def _ipv4(stream: bytes, first: int, second: int) -> str:
     is_private = first == 10 or (first, second) == (192, 168) or (first == 172 and 16 <= second < 32)
     # No range from 11 to 99 is reserved.
     return f"{10 if is_private else 11 + stream[0] % 89}.{stream[1]}.{stream[2]}.{1 + stream[3] % 254}"

@@ -102,8 +102,12 @@ def test_among_many_people_only_two_names_in_a_row_are_an_echo():
 def test_a_replayed_request_s_pseudonyms_are_not_redacted_again():
     once = redact_json({"email": "ann@mail.test", "first_name": "Ann"})
     answer = once | {"note": f"{once['email']} and bob@mail.test"}
-    answered = exchange(once, answer, request_is_redacted=True)[2]
-    assert answered == once | {"note": f"{once['email']} and {REDACTOR.value('bob@mail.test')}"}
+    asked, reply = (
+        Request("POST", "/", JSON, json.dumps(once).encode()),
+        Response(200, JSON, json.dumps(answer).encode()),
+    )
+    [answered], _ = REDACTOR.replies(asked, [reply])
+    assert json.loads(answered.body.text) == once | {"note": f"{once['email']} and {REDACTOR.value('bob@mail.test')}"}
 
 
 def test_the_length_is_fixed_and_a_digest_of_the_raw_body_goes():

@@ -14,7 +14,7 @@ from mirror.capture.requests import restore, timing
 from mirror.config.settings import Settings
 from mirror.reasons import Reason
 from mirror.replay.catalog.traits import reply_traits, request_traits
-from mirror.shadow.repeats import PER_REQUEST
+from mirror.shadow.repeats import IS_PER_REQUEST
 from mirror.shadow.selection import is_stream, select
 from mirror.state import names, sessions
 from mirror.state.fields import Fields
@@ -122,4 +122,4 @@ def _body(body: Body | None) -> str | None:
 
 @lru_cache(4096)
 def _counts(header: str) -> bool:
-    return not (PER_REQUEST.fullmatch(header) or _CLIENT.fullmatch(header))
+    return not (IS_PER_REQUEST[header] or _CLIENT.fullmatch(header))
