@@ -11,6 +11,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 3
 
 test-slow: .venv/installed-dev
+	$(BIN)/pytest -n 3 -m 'long and not slow'
 	$(BIN)/pytest -m slow
 
 lint: .venv/installed-dev

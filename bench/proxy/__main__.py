@@ -37,17 +37,13 @@ def _share(figures: Figures) -> str:
     return f"{min(max(figures['compared'], 0), 1):.0%}" if "compared" in figures else ""
 
 
-def _beside(rig: Rig, proxies: Mapping[str, Callable], rounds: int) -> tuple[dict[str, Figures], dict[str, Figures]]:
-    full, paced = (
-        _medians({name: partial(rig.measure, start, rate) for name, start in proxies.items()}, rounds)
-        for rate in (0, rig.traffic.rate)
-    )
-    return full, paced
+def _beside(rig: Rig, proxies: Mapping[str, Callable], rate: float, rounds: int) -> dict[str, Figures]:
+    return _medians({name: partial(rig.measure, start, rate) for name, start in proxies.items()}, rounds)
 
 
 def _highest_rate(rig: Rig, cpu: float, seconds: int) -> float:
-    """Down from half again what its CPU time allows, until 99% are compared and no backlog builds up."""
-    rate = 1.5e6 / cpu
+    """Down from a little over what its CPU time allows, until 99% are compared and no backlog builds up."""
+    rate = 1.3e6 / cpu
     for _ in range(15):
         figures = rig.measure(peers.mirror, rate)
         if figures["compared"] >= 0.99 and figures["backlog"] < _KEPT_UP * seconds:
@@ -57,7 +53,7 @@ def _highest_rate(rig: Rig, cpu: float, seconds: int) -> float:
 
 
 def peers_table(rig: Rig, rounds: int, _seconds: int) -> None:
-    full, paced = _beside(rig, peers.installed(), rounds)
+    full, paced = (_beside(rig, peers.installed(), rate, rounds) for rate in (0, rig.traffic.rate))
     rows = (
         (
             name,
@@ -102,7 +98,8 @@ def traffic_table(_rig: Rig, rounds: int, seconds: int) -> None:
     def row(traffic) -> tuple[str, ...]:
         with contextlib.ExitStack() as stack:
             rig = Rig(traffic, seconds, stack)
-            full, paced = _beside(rig, proxies, rounds)
+            full = _beside(rig, {name: proxies[name] for name in (NGINX_MIRROR, MIRROR)}, 0, rounds)
+            paced = _beside(rig, proxies, traffic.rate, rounds)
             highest = _highest_rate(rig, paced[MIRROR]["cpu"], seconds)
         other = _ratio(paced, TRAEFIK, "cpu", " µs") if TRAEFIK in paced else ""
         own = _ratio(paced, MIRROR, "cpu", " µs"), _share(paced[MIRROR]), f"{paced[MIRROR]['mb']:.0f} MB"
@@ -132,7 +129,7 @@ def commands_table(rig: Rig, rounds: int, _seconds: int) -> None:
 def main() -> None:
     tables = {"peers": peers_table, "latency": latency_table, "traffic": traffic_table, "commands": commands_table}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--table", action="append", choices=tables, help="(default: all)")
     arguments = parser.parse_args()

@@ -36,7 +36,8 @@ def alarm(deadline: float) -> Iterator[None]:
     left = deadline - time.monotonic()
     if left <= 0:
         raise OutOfTime
-    signal.signal(signal.SIGALRM, _ring)
+    if signal.getsignal(signal.SIGALRM) is not _ring:
+        signal.signal(signal.SIGALRM, _ring)
     signal.setitimer(signal.ITIMER_REAL, min(left, _NEVER))
     try:
         yield

@@ -13,6 +13,8 @@ from tests.support.sidecar import MIRROR, counts, mirror, mirror_json
 from tests.support.upstream import hang
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 
 def answer(seen):
     return reply({"ok": not seen.target.endswith("7")})

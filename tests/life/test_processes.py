@@ -9,6 +9,8 @@ from tests.support.sidecar import counts
 from tests.support.upstream import hang
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 
 def is_gone(process):
     try:

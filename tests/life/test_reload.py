@@ -10,6 +10,8 @@ from tests.support.http import reply, request
 from tests.support.sidecar import counts
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 
 def test_a_canary_is_attached_and_detached_by_the_file_alone_as_kubernetes_writes_it(serve, upstream):
     sidecar, candidate = serve(upstream(), None, *ADMIN), upstream()

@@ -10,6 +10,8 @@ from mirror.replay import history
 from tests.support.project import SERVER, SHOP, Project
 from tests.support.upstream import refusing_port
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -10,6 +10,8 @@ from tests.support.records import write_capture
 from tests.support.replays import OK, dry_run, gets, orders, targets
 from tests.support.sidecar import mirror, mirror_json
 
+pytestmark = pytest.mark.long
+
 DAY = 86400
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.sidecar import counts, mirror, mirror_json
 from tests.support.todo import Todo, visit
 
+pytestmark = pytest.mark.long
+
 WRITES = ("--allow-writes", "*")
 
 
