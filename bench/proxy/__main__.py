@@ -41,11 +41,11 @@ def _beside(rig: Rig, proxies: Mapping[str, Callable], rate: float, rounds: int)
     return _medians({name: partial(rig.measure, start, rate) for name, start in proxies.items()}, rounds)
 
 
-def _highest_rate(rig: Rig, cpu: float, seconds: int) -> float:
+def _highest_rate(rig: Rig, cpu: float, seconds: int, start: Callable = peers.mirror) -> float:
     """Down from a little over what its CPU time allows, until 99% are compared and no backlog builds up."""
     rate = 1.3e6 / cpu
     for _ in range(15):
-        figures = rig.measure(peers.mirror, rate)
+        figures = rig.measure(start, rate)
         if figures["compared"] >= 0.99 and figures["backlog"] < _KEPT_UP * seconds:
             return figures["rate"]
         rate = 0.85 * min(rate, figures["rate"])
@@ -111,6 +111,22 @@ def traffic_table(_rig: Rig, rounds: int, seconds: int) -> None:
     )
 
 
+def sampling_table(rig: Rig, rounds: int, seconds: int) -> None:
+    proxies = {f"{share:.0%}": partial(peers.mirror, sample=share) for share in (1, 0.1, 0.01)}
+    paced = _beside(rig, proxies, rig.traffic.rate / 2, rounds)
+    # At higher rates batches are larger and cheaper, so the search starts well above what this CPU time allows.
+    highest = {name: _highest_rate(rig, paced[name]["cpu"] / 2, seconds, start) for name, start in proxies.items()}
+    rows = (
+        (
+            name,
+            f"{each['worker']:,.0f} µs ({each['worker'] / paced['100%']['worker']:.2f}×)",
+            f"{highest[name]:,.0f} ({highest[name] / highest['100%']:.1f}×)",
+        )
+        for name, each in paced.items()
+    )
+    _table("both samples | the worker's CPU per request | highest rate with 99% not lost", rows)
+
+
 def commands_table(rig: Rig, rounds: int, _seconds: int) -> None:
     results = _medians(
         {"replay": partial(rig.measure, peers.mirror, 2 * rig.traffic.rate, replays=True), "start": start_up}, rounds
@@ -127,7 +143,13 @@ def commands_table(rig: Rig, rounds: int, _seconds: int) -> None:
 
 
 def main() -> None:
-    tables = {"peers": peers_table, "latency": latency_table, "traffic": traffic_table, "commands": commands_table}
+    tables = {
+        "peers": peers_table,
+        "latency": latency_table,
+        "traffic": traffic_table,
+        "sampling": sampling_table,
+        "commands": commands_table,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)

@@ -52,9 +52,9 @@ def mitmproxy(folder: Path, port: int, core: int, primary: int, _candidate: int)
     )
 
 
-def mirror(folder: Path, port: int, core: int, primary: int, candidate: int, *flags: str):
+def mirror(folder: Path, port: int, core: int, primary: int, candidate: int, *flags: str, sample: float = 1):
     (folder / "key").write_text("k" * 32)
-    (folder / "mirror.toml").write_text('log.level = "error"')
+    (folder / "mirror.toml").write_text(f'log.level = "error"\ncandidate.sample = {sample}\ncapture.sample = {sample}')
     command = [sys.executable, "-m", "mirror", "serve", "--listen", f"127.0.0.1:{port}", *flags]
     command += ["--dir", folder / "capture", "--key-file", folder / "key", "--config", folder / "mirror.toml"]
     command += ["--primary", f"http://127.0.0.1:{primary}", "--candidate", f"http://127.0.0.1:{candidate}"]

@@ -40,7 +40,7 @@ class Rig:
         self, start: Callable, rate: float, is_apart: bool = False, fault: str = "", replays: bool = False
     ) -> Figures:
         """A rate of 0 saturates. `is_apart` moves the worker to the first core."""
-        port, is_ours = servers.free_port(), start is peers.mirror
+        port, is_ours = servers.free_port(), getattr(start, "func", start) is peers.mirror
         flags = ("--allow-writes", "*") if is_ours and self.traffic.method != "GET" else ()
         with tempfile.TemporaryDirectory() as name:
             with start(Path(name), port, self.cores[1], *self._ports, *flags) as proxy:
@@ -134,10 +134,10 @@ def _paused(process: psutil.Process | None) -> Iterator[None]:
 
 
 def _compared(*arguments: object, **environment: str) -> int:
-    counts = json.loads(_output(sys.executable, "-m", "mirror", *arguments, "--format", "json", **environment))[
-        "counts"
-    ]
-    return sum(counts[name] for name in ("matched", "reworded", "changed"))
+    """Those that sampling leaves out are not missed, so they count."""
+    report = json.loads(_output(sys.executable, "-m", "mirror", *arguments, "--format", "json", **environment))
+    left_out = report["reasons"]["skipped"].get("sampled_out", 0)
+    return left_out + sum(report["counts"][name] for name in ("matched", "reworded", "changed"))
 
 
 def _output(*command: object, **environment: str) -> str:

@@ -35,7 +35,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} loses over 10% of its copies; lower candidate.sample, or give it more CPU."
+          summary: "{{ $labels.instance }} loses over 10% of its copies; lower candidate.sample and capture.sample, or give it more CPU."
       - alert: MirrorCaptureFailing
         expr: rate(mirror_records_total{fate="dropped"}[5m]) > 0
         for: 10m

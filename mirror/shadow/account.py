@@ -38,10 +38,16 @@ class Account:
         if self._witness:
             self._witness.note(sealed.record, started)
         self._end(link, outcome, "" if outcome == "differed" else reason)
-        if self._recorder and outcome == "equal" and not may_be_needed and random.random() >= self._sample:
+        if self._recorder and outcome == "equal" and self._is_thinned(may_be_needed):
             self._recorder.count(link, outcome, Reason.SAMPLED_OUT)
         elif self._recorder:
             self._recorder.write(link, sealed)
+
+    def can_spare(self, reason: Reason, may_be_needed: bool) -> bool:
+        """Whether a copy that is not sent need only be counted, which saves redacting it."""
+        if reason == Reason.SAMPLED_OUT and not self._recorder:
+            return True
+        return reason in (Reason.SAMPLED_OUT, Reason.NO_CANDIDATE) and self._is_thinned(may_be_needed)
 
     def count(self, link: int, outcome: str, reason: str) -> None:
         """A copy that has no record."""
@@ -64,6 +70,9 @@ class Account:
         if self._recorder:
             await self._recorder.close()
         self.report({})
+
+    def _is_thinned(self, may_be_needed: bool) -> bool:
+        return not may_be_needed and random.random() >= self._sample
 
     def _end(self, link: int, outcome: str, reason: str) -> None:
         self._ended[link] += 1

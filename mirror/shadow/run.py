@@ -235,7 +235,10 @@ class Run:
     def _finish(self, job: _Job, reason: Reason) -> None:
         with self._boundary(job.link):
             self._tracker.unsent(job.step, reason)
-            self._record(job, self._seal(job, None if reason == Reason.NO_CANDIDATE else reason))
+            if self._account.can_spare(reason, job.step.may_be_needed):
+                self._account.count(job.link, "skipped", reason)
+            else:
+                self._record(job, self._seal(job, None if reason == Reason.NO_CANDIDATE else reason))
 
     def _seal(self, job: _Job, asked: Answers | Reason | None) -> Redacted:
         lineage = Lineage(job.step.origin.id, job.step.origin.session, job.step.needs)

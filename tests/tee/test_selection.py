@@ -4,6 +4,8 @@ import gzip
 import threading
 import time
 
+import pytest
+
 from tests.support.http import chunked, reply, request
 from tests.support.sidecar import counts
 from tests.support.waiting import eventually
@@ -169,3 +171,13 @@ def test_thinned_records_stay_counted_and_differences_are_always_written(serve, 
     sidecar = serve(upstream(), candidate, config="capture.sample = 0")
     sidecar.ask_all([request(), request("GET /bad"), request()])
     assert (counts(sidecar.report()), len(sidecar.records())) == ({"matched": 2, "changed": 1}, 1)
+
+
+@pytest.mark.parametrize("reason", ["sampled_out", "no_candidate"])
+def test_what_is_not_sent_is_thinned_too_except_for_writes_and_logins(serve, upstream, reason):
+    primary = upstream(lambda seen: reply({"access_token": "a1" * 16} if seen.target == "/token" else {}))
+    candidate = upstream() if reason == "sampled_out" else None
+    sidecar = serve(primary, candidate, "--allow-writes", "*", config="candidate.sample = 0\ncapture.sample = 0")
+    sidecar.ask_all(map(request, ["GET /a", "GET /token", "POST /b", "GET /c"]))
+    assert counts(sidecar.report()) == {f"skipped.{reason}": 4}
+    assert [record["request"]["target"] for record in sidecar.records()] == ["/token", "/b"]
