@@ -2,15 +2,15 @@ PYTHON ?= python3
 WORK ?= build/ranking
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint format bench bench-import bench-ranking bench-redaction bench-replay bench-report bench-soak
+.PHONY: compiled demo test test-slow lint format bench bench-import bench-ranking bench-redaction bench-replay bench-report bench-soak
 
 demo: .venv/installed
 	$(BIN)/mirror demo
 
-test: .venv/installed-dev
+test: compiled
 	$(BIN)/pytest -n 3
 
-test-slow: .venv/installed-dev
+test-slow: compiled
 	$(BIN)/pytest -n 3 -m 'long and not slow'
 	$(BIN)/pytest -m slow
 
@@ -24,27 +24,31 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: .venv/installed-dev
+bench: compiled
 	$(BIN)/python -m bench.proxy
 
-bench-soak: .venv/installed-dev
+bench-soak: compiled
 	$(BIN)/python -m bench.soak
 
-bench-import: .venv/installed-dev
+bench-import: compiled
 	$(BIN)/python -m bench.importing
 
-bench-report: .venv/installed-dev
+bench-report: compiled
 	$(BIN)/python -m bench.report
 
-bench-replay: .venv/installed-dev
+bench-replay: compiled
 	$(BIN)/python -m bench.replay
 
-bench-ranking: .venv/installed-dev
+bench-ranking: compiled
 	$(BIN)/python -m bench.ranking applications $(WORK)
 
-bench-redaction: .venv/installed-dev
+bench-redaction: compiled
 	$(BIN)/pip install --quiet --editable '.[dev,bench]'
 	$(BIN)/python -m bench.redaction $(if $(SAMPLES),--samples $(SAMPLES))
+
+# As in a real install. Under PYTHONDONTWRITEBYTECODE, each process that is started would compile the source again.
+compiled: .venv/installed-dev
+	$(BIN)/python -m compileall -q mirror redact
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
