@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,9 +74,10 @@ async def measure(capture: Path, cache: Path, budget: float, hangs: bool = False
     arrivals: list[float] = []
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_silent: bool) -> None:
-        while await reader.read(65536):
-            arrivals.append(time.monotonic())
-            writer.write(b"" if is_silent else _REPLY)
+        with suppress(ConnectionResetError):  # The budget ran out with a reply unread.
+            while await reader.read(65536):
+                arrivals.append(time.monotonic())
+                writer.write(b"" if is_silent else _REPLY)
         writer.close()
 
     async with (
