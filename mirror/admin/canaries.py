@@ -11,7 +11,8 @@ class Canaries:
     """Nothing here deletes evidence: a start only narrows what is judged."""
 
     def __init__(self, on_start: Callable[[], object]) -> None:
-        self._failed = self._answered = 0.0  # when the candidate was last out of reach, and last in reach
+        self._failed = 0.0  # when the candidate was last out of reach
+        self._is_back = False
         self._on_start = on_start
         self._current: dict[str, tuple[str, float]] = {}  # by asker: its canary, and when that began
 
@@ -26,13 +27,14 @@ class Canaries:
     @property
     def last_return(self) -> float:
         """When the candidate's last outage ended. 0 while one goes on."""
-        return self._failed * (self._answered > self._failed or time.time() - self._failed > _QUIET)
+        return self._failed * (self._is_back or time.time() - self._failed > _QUIET)
 
     def note_reach(self, has_failed: bool, has_answered: bool) -> None:
+        """Both at once are taken for a return. If an outage began instead, the next failure says so."""
         if has_failed:
             self._failed = time.time()
-        elif has_answered:
-            self._answered = time.time()
+        if has_failed or has_answered:
+            self._is_back = has_answered
 
     def start(self, asker: str, canary: str) -> float:
         return self._note(asker, canary, time.time())

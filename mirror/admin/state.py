@@ -59,8 +59,9 @@ class State:
             if key[0] != "route_exchanges" or self._is_label(key[1]):
                 self.counts[key] += count
         ends = {key[1:] for key in readings.counts if key[0] == "exchanges"}
-        has_failed = bool(ends & _OUT_OF_REACH or readings.gauges.get("backed_off"))
-        self.canaries.note_reach(has_failed, any(outcome in ("equal", "differed") for outcome, _ in ends))
+        is_backed_off = bool(readings.gauges.get("backed_off"))
+        has_answered = not is_backed_off and any(outcome in ("equal", "differed") for outcome, _ in ends)
+        self.canaries.note_reach(is_backed_off or bool(ends & _OUT_OF_REACH), has_answered)
         if readings.evidence and not self.judge.tell(readings.evidence):
             self._untold["dropped", Reason.OVERLOAD] += sum(readings.ended.values())
         self._tell_counts()

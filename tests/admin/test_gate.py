@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from mirror.admin.canaries import Canaries
 from tests.support.admin import ADMIN
 from tests.support.http import reply, request
 from tests.support.upstream import hang, refusing_port
@@ -218,6 +219,14 @@ def test_failures_from_before_a_canary_came_up_do_not_roll_it_back(serve, upstre
     send(sidecar, 10)
     sidecar.admin.gate(13)
     assert sidecar.admin.hook("/rollback", "first")[0] == 412
+
+
+def test_an_outage_ends_when_its_last_failures_and_the_first_answers_are_told_together():
+    canaries = Canaries(lambda: None)
+    for has_failed, has_answered, is_over in [(True, False, False), (True, True, True), (True, False, False)]:
+        canaries.note_reach(has_failed, has_answered)
+        canaries.note_reach(False, False)
+        assert bool(canaries.last_return) == is_over
 
 
 @pytest.mark.slow
