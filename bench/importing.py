@@ -4,20 +4,15 @@ import argparse
 import base64
 import json
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
+from bench import peak
+
 _AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36"
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def _har(draw: random.Random) -> Iterator[str]:
@@ -70,26 +65,9 @@ def measure(form: str, size: int, folder: Path) -> tuple[int, float, float]:
             size -= file.write(next(source))
         file.write(end)
     (folder / "key").write_text("k" * 32)
-    # A child begins with its parent's peak, so a small process starts it.
-    command = [
-        sys.executable,
-        "-c",
-        _PEAK,
-        sys.executable,
-        "-m",
-        "mirror",
-        "import",
-        "file",
-        "--key-file",
-        "key",
-        "--format",
-        "json",
-    ]
     started = time.monotonic()
-    summary, _, kibibytes = (
-        subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.strip().rpartition(b"\n")
-    )
-    return json.loads(summary)["imported"], int(kibibytes) * 1024 / 1e6, time.monotonic() - started
+    summary, megabytes = peak.run("import", "file", "--key-file", "key", folder=folder)
+    return summary["imported"], megabytes, time.monotonic() - started
 
 
 def main() -> None:

@@ -1,16 +1,14 @@
 """How the report's memory and the alignment's time grow. Run it with `make bench-report`."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from bench import peak
 from mirror.capture.answers import Answer, Answers
 from mirror.capture.sealing import Sealer
 from mirror.compare.replies import Reply, compare
@@ -52,15 +50,6 @@ def write_capture(path: Path, count: int, shape: str) -> None:
             )
 
 
-def measure(path: Path) -> tuple[dict[str, Any], float]:
-    """The report, and the peak of its process's memory in MB."""
-    command = [sys.executable, "-m", "mirror", "report", str(path), "--format", "json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        report = json.load(process.stdout)
-        return report, os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e6
-
-
 def _reports() -> None:
     print("| targets | 100,000 records | 1,000,000 records | ratio of memory |\n|---|---|---|---|")
     for shape in TARGETS:
@@ -69,7 +58,7 @@ def _reports() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 write_capture(path := Path(folder, "a.jsonl"), count, shape)
                 started = time.perf_counter()
-                peaks.append(measure(path)[1])
+                peaks.append(peak.run("report", str(path))[1])
                 cells.append(f"{peaks[-1]:.0f} MB, {time.perf_counter() - started:.0f} s")
         print(f"| {shape} | {' | '.join(cells)} | {peaks[1] / peaks[0]:.1f}× |")
 

@@ -1,6 +1,7 @@
 import pytest
 
-from bench.report import TARGETS, measure, write_capture
+from bench import peak
+from bench.report import TARGETS, write_capture
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -8,7 +9,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 @pytest.mark.parametrize("shape", TARGETS)
 def test_a_report_over_a_million_records_stays_under_300_mb(tmp_path, shape):
     write_capture(path := tmp_path / "a.jsonl", 1_000_000, shape)
-    report, megabytes = measure(path)
+    report, megabytes = peak.run("report", str(path))
     path.unlink()
     assert (report["counts"]["matched"], [each["count"] for each in report["findings"]]) == (900_000, [100_000])
     assert megabytes < 300
