@@ -13,6 +13,8 @@ _MAX_ROUTES = 20_000
 _MAX_DEPTH = 200
 _MAX_SERVERS = 20
 _MAX_URL = 2000  # characters; variables that hold variables could grow it without end
+# A scheme and a host, or else a first segment that can only be a host: it has a port, a domain or a variable.
+_ORIGIN = re.compile(r"\A(?:[^/]*//[^/]*|(?:[^/]*[:{][^/]*|[^/]+\.[A-Za-z]+|[\d.]{7,}|localhost)(?![^/]))")
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 
 
@@ -56,29 +58,43 @@ def _parse_yaml(text: str, name: str) -> Any:
 
 def _routes(document: dict[str, Any]) -> Iterator[str]:
     """Yields each route with each server's path before it, and also without, as a gateway may remove that prefix."""
+    common_prefixes = {"", *_prefixes(document)}
     for path, item in document["paths"].items():
         if path.startswith("/") and isinstance(item, dict):
-            prefixes = {"", *_prefixes(document), *_prefixes(item)}
             for method in [name for name in _METHODS if name in item] or ["*"]:
-                for prefix in sorted(prefixes):
+                for prefix in sorted({*common_prefixes, *_prefixes(item), *_prefixes(item.get(method))}):
                     template = re.split("[?#]", prefix + path)[0]
                     yield f"{method.upper()} " + re.sub(r"\s", "%20", template)
 
 
-def _prefixes(section: dict[str, Any]) -> Iterator[str]:
-    """Yields the paths of the `servers`, and Swagger's `basePath`, of the document or of one of its path items."""
+def _prefixes(section: object) -> Iterator[str]:
+    """Yields the paths of the `servers`, and Swagger's `basePath`, of the document, a path item or an operation."""
+    if not isinstance(section, dict):
+        return
     listed = section.get("servers")
     servers = listed[:_MAX_SERVERS] if isinstance(listed, list) else []
     for server in [*servers, {"url": section.get("basePath")}]:
         if isinstance(server, dict) and isinstance(server.get("url"), str):
-            url = _with_defaults(server["url"], server.get("variables"))
-            if prefix := re.sub(r"\A(?:[^/]*//)?[^/]*", "", url).strip("/"):
-                yield f"/{prefix}"
+            yield from map(_path_of, _expand(server["url"], server.get("variables")))
 
 
-def _with_defaults(url: str, variables: object) -> str:
-    if isinstance(variables, dict):
-        for name, variable in variables.items():
-            if isinstance(variable, dict) and "default" in variable:
-                url = url.replace(f"{{{name}}}", str(variable["default"]))[:_MAX_URL]
-    return url
+def _path_of(url: str) -> str:
+    """Returns the path of a server's URL, which may be relative, or have a host without a scheme."""
+    path = _ORIGIN.sub("", url).removeprefix(".").strip("/")
+    return f"/{path}" if path else ""
+
+
+def _expand(url: str, variables: object) -> list[str]:
+    """Returns a URL for each path that the variables' values give. A variable with too many values stays a variable."""
+    urls = [url]
+    for name, variable in variables.items() if isinstance(variables, dict) else ():
+        if not isinstance(variable, dict):
+            continue
+        choices = variable["enum"] if isinstance(variable.get("enum"), list) else []
+        if "default" in variable:
+            choices = [*choices, variable["default"]]
+        expanded = (known.replace(f"{{{name}}}", str(choice))[:_MAX_URL] for known in urls for choice in choices)
+        by_path = {_path_of(known): known for known in expanded}
+        if 0 < len(by_path) <= _MAX_SERVERS:
+            urls = list(by_path.values())
+    return urls

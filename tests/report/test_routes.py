@@ -55,3 +55,38 @@ def test_one_cause_is_one_finding_whose_id_does_not_depend_on_routes():
     [everywhere] = fold(records).findings
     [once] = fold(records[:1]).findings
     assert (everywhere.id, everywhere.count, len(everywhere.routes), len(everywhere.examples)) == (once.id, 30, 30, 3)
+
+
+@pytest.mark.parametrize(
+    ("server", "prefix"),
+    [
+        ({"url": "/files/v2"}, "/files/v2"),
+        ({"url": "api/v3"}, "/api/v3"),
+        ({"url": "./v1.2/"}, "/v1.2"),
+        ({"url": "shop.test/api"}, "/api"),
+        ({"url": "//shop.test:8443/api"}, "/api"),
+        ({"url": "{root}/api", "variables": {"root": {"default": "https://shop.test/eu"}}}, "/eu/api"),
+        ({"url": "{version}/api", "variables": {"version": {"default": "v1", "enum": ["v1", "v2"]}}}, "/v2/api"),
+        (
+            {
+                "url": "https://{region}.shop.test/{version}",
+                "variables": {"region": {"enum": NAMES}, "version": {"default": "v1", "enum": ["v1", "v2"]}},
+            },
+            "/v2",
+        ),
+    ],
+)
+@pytest.mark.parametrize("level", ["document", "path", "operation"])
+def test_a_server_gives_a_prefix_wherever_it_is_declared(tmp_path, server, prefix, level):
+    operation = {}
+    item = {"get": operation}
+    document = {"paths": {"/blob/{b}": item}}
+    {"document": document, "path": item, "operation": operation}[level]["servers"] = [server]
+    (tmp_path / "api").write_text(json.dumps(document))
+    assert routes([f"{prefix}/blob/abc"], openapi=str(tmp_path / "api")) == {f"GET {prefix}/blob/{{b}}"}
+
+
+def test_a_servers_variable_with_very_many_values_stays_a_variable(tmp_path):
+    servers = [{"url": "/{shop}", "variables": {"shop": {"default": NAMES[0], "enum": NAMES}}}]
+    (tmp_path / "api").write_text(json.dumps({"servers": servers, "paths": {"/blob/{b}": {"get": {}}}}))
+    assert routes([f"/{NAMES[-1]}/blob/abc"], openapi=str(tmp_path / "api")) == {"GET /{shop}/blob/{b}"}
