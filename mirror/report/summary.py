@@ -1,6 +1,7 @@
 """Has a language model sum up the findings, through a chat-completions endpoint that the user names."""
 
 import asyncio
+import re
 from typing import Any
 
 import aiohttp
@@ -18,6 +19,8 @@ _MAX_UNSETTLED = 10
 _MAX_REPLY_BYTES = 1 << 20
 _MAX_TEXT_LENGTH = 4000
 _PATH = "/chat/completions"
+# A model's reasoning. The server's template may have opened it already, and a limit on tokens may have cut it off.
+_REASONING = re.compile(r"\A.*</think(?:ing)?>|\A\s*<think(?:ing)?>.*", re.DOTALL)
 _PROMPT = (
     "A new version of an HTTP service was compared with the old one on real traffic. The user sends the findings as "
     "JSON; `expected` is the old version and `actual` the new. In at most 150 words of plain text, say what changed, "
@@ -31,8 +34,17 @@ class NoSummary(Exception):
     """Says why there is no summary. The message holds neither the key nor anything that the endpoint sent."""
 
 
+class _Part(msgspec.Struct):
+    text: str = ""  # a part that holds reasoning has none
+
+
 class _Message(msgspec.Struct):
-    content: str
+    content: str | list[_Part] | None
+
+    @property
+    def answer(self) -> str:
+        text = "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content
+        return _REASONING.sub("", text or "").strip()
 
 
 class _Choice(msgspec.Struct):
@@ -53,7 +65,7 @@ def summarize(report: Report, settings: SummarySettings, key: str) -> Summary:
     body = _request_body(for_sharing(report), settings.model)
     try:
         reply = asyncio.run(_post(url, body, key, settings.timeout))
-        text = msgspec.json.decode(reply, type=_Completion).choices[0].message.content.strip()
+        text = msgspec.json.decode(reply, type=_Completion).choices[0].message.answer
     except TimeoutError:
         raise NoSummary(f"the endpoint did not answer within summary.timeout ({settings.timeout:g}s)") from None
     except (aiohttp.ClientError, OSError) as error:
@@ -61,7 +73,7 @@ def summarize(report: Report, settings: SummarySettings, key: str) -> Summary:
     except (ValueError, IndexError, RecursionError):
         raise NoSummary("the endpoint's answer is not a chat completion") from None
     if not text:
-        raise NoSummary("the model's answer is empty")
+        raise NoSummary("the model's answer is empty, or holds only its reasoning")
     return Summary(settings.model, truncate(text, _MAX_TEXT_LENGTH))
 
 

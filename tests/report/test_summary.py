@@ -38,12 +38,32 @@ def test_the_summary_is_asked_for_only_when_wanted_and_changes_nothing_else(upst
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        "<think>" + "Let me see. " * 500 + "</think>\n\nThe recipient changed.",
+        "Let me see.\n</think>\nThe recipient changed.",
+        [
+            {"type": "thinking", "thinking": [{"text": "Let me see."}]},
+            {"type": "text", "text": "The recipient changed."},
+        ],
+    ],
+    ids=["long", "opened by the template", "in parts"],
+)
+def test_the_models_reasoning_is_left_out(upstream, capture, content):
+    model = upstream(reply({"choices": [{"message": {"content": content}}]}))
+    report = mirror_json("report", capture, "--summarize", "--summary-url", model.url)
+    assert report["summary"]["text"] == "The recipient changed."
+
+
+@pytest.mark.parametrize(
     ("endpoint", "expected"),
     [
         (None, "--summary-url"),
         ({"answer": reply(b"no", status=401)}, "answered 401"),
         ({"answer": reply(b"", "Location: /elsewhere", status=307)}, "answered 307"),
         ({"answer": reply({"choices": []})}, "not a chat completion"),
+        ({"answer": reply({"choices": [{"message": {"content": "<think>First, I"}}]})}, "only its reasoning"),
+        ({"answer": reply({"choices": [{"message": {"content": None}}]})}, "is empty"),
         ({"answer": reply(b"x" * 2**21)}, "over 1 MiB"),
         ({"answer": b"nonsense\r\n\r\n"}, "could not be asked"),
         ({"script": hang}, "summary.timeout"),
