@@ -10,6 +10,7 @@ from msgspec import Struct
 from mirror.capture.heartbeat import Heartbeat
 from mirror.capture.record import FORMAT, format_time
 from mirror.config.files import replace_file
+from mirror.config.invocation import Invocation
 from mirror.route_counts import RouteCount
 
 SUFFIX = ".manifest.json"
@@ -83,6 +84,7 @@ class Manifest(Struct, kw_only=True):
     run: str
     command: str  # `serve`, `replay` or `import`
     candidate: str | None = None  # the candidate's label
+    invocation: Invocation = msgspec.field(default_factory=Invocation)
     source: str = ""  # the `source` in a replay's records
     key: str = ""  # the id of the key that a replay used
     capture: str = ""  # a digest that differs between replays of different records

@@ -205,6 +205,10 @@ def build_parser() -> argparse.ArgumentParser:
     commands["keygen"].add_argument(
         "--key-file", type=Path, metavar="FILE", help="write the key here, not to standard output"
     )
+    for name in ("accept",):
+        commands[name].add_argument(
+            "--chdir", type=Path, metavar="DIR", help="run in this folder, where the config's relative paths start"
+        )
     _add_accept_arguments(commands["accept"])
     _add_learn_arguments(commands["learn"])
     _add_redact_arguments(commands["redact"])

@@ -30,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         arguments.started = started
+        if folder := getattr(arguments, "chdir", None):
+            os.chdir(folder)
         code: int = importlib.import_module(f"mirror.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except UsageError as error:

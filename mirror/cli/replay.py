@@ -33,6 +33,7 @@ from mirror.replay.plan import NO_REPLIES
 from mirror.replay.plan_inputs import run_to_repeat
 from mirror.replay.readiness import prepare_targets
 from mirror.replay.run import Replay
+from mirror.report.commands import add_commands
 from mirror.report.formats import coverage
 from mirror.report.formats.phrases import pluralize, printable, truncate
 from redact import Key, Redactor
@@ -58,15 +59,18 @@ def run(arguments: argparse.Namespace) -> int:
             return 0
         for warning in check_targets(settings):
             warn(warning)
-        if settings.replay.dir:
+        if run_folder := settings.replay.dir:
             if inputs.capture.encrypted and not settings.capture.encrypt_to:
                 warn("the capture is encrypted, but the records in --dir will not be; pass --encrypt-to RECIPIENT")
-            folder = stack.enter_context(local_folder(settings.replay.dir))
+            folder = stack.enter_context(local_folder(run_folder))
             settings = replace(settings, replay=replace(settings.replay, dir=folder))
         print_report = report_printer(arguments)
         replay = Replay(settings, _redactor(settings), warn)
         _KEPT_ALIVE.append(replay)  # freeing a million rows would take a part of the budget
-        code = print_report(replay.run(inputs, arguments.started + prepare_targets(settings)))
+        report = replay.run(inputs, arguments.started + prepare_targets(settings))
+        sources = [run_folder] if run_folder else arguments.paths
+        add_commands(report, settings, sources, has_findings=run_folder is not None)
+        code = print_report(report)
         sys.stdout.flush()
     if replay.has_lost_baseline:
         raise UsageError(f"the baseline at {settings.baseline.url} went away during the run; start it again")

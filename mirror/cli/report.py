@@ -9,6 +9,7 @@ from mirror.cli.output import report_printer, warn
 from mirror.cli.settings import SUMMARY_KEY, settings_for
 from mirror.config import accepted, learned
 from mirror.config.settings import Settings
+from mirror.report.commands import add_commands
 from mirror.report.model import Report
 
 
@@ -16,7 +17,9 @@ def run(arguments: argparse.Namespace) -> int:
     settings = settings_for(arguments, warn)
     noise = learned.read(settings.compare.learned, settings.compare.decisions)
     wait_until_written(arguments.paths, filter_for(arguments).until)
-    report = open_capture(arguments, settings, noise).report(accepted.read(settings.compare.accepted))
+    capture = open_capture(arguments, settings, noise)
+    report = capture.report(accepted.read(settings.compare.accepted))
+    add_commands(report, settings, arguments.paths, capture.manifests)
     if arguments.summarize:
         _add_summary(report, settings)
     return report_printer(arguments)(report)

@@ -11,7 +11,7 @@ from mirror.config import files
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 
-_TABLES: dict[str, Any] = get_type_hints(Settings)
+_TABLES: dict[str, Any] = {name: cls for name, cls in get_type_hints(Settings).items() if name != "invocation"}
 PARSERS = {f"{table}.{key.name}": key.metadata["parse"] for table, cls in _TABLES.items() for key in fields(cls)}
 _VARIABLES = {"MIRROR_" + name.upper().replace(".", "_"): name for name in PARSERS}
 

@@ -1,7 +1,7 @@
 """Defines the settings, with one class for each table of the file. config.example.toml explains every one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mirror.age.keys import parse_recipient
@@ -9,6 +9,7 @@ from mirror.compare.rules import Rule as CompareRule
 from mirror.config import accepted, learned, openapi, values
 from mirror.config.admin import AdminSettings, GateSettings
 from mirror.config.grpc import GrpcSettings
+from mirror.config.invocation import Invocation
 from mirror.config.locations import S3Location, parse_location
 from mirror.config.outbound import OutboundSettings
 from mirror.config.replay import ReplaySettings
@@ -63,7 +64,7 @@ class TargetSettings(UpstreamSettings):
             name = "cookie" if steps[0] == "cookie" else steps[-1]
             if any(header.name.lower() == name for header in self.headers):
                 return True
-        return any(field.place and field.place.route is None and field.place.covers(steps) for field in self.fields)
+        return any(value.place and value.place.route is None and value.place.covers(steps) for value in self.fields)
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +167,7 @@ class Settings:
     admin: AdminSettings
     summary: SummarySettings
     log: LogSettings
+    invocation: Invocation = field(default_factory=Invocation, compare=False)  # This one is not a table.
 
 
 def can_keep_route_labels(old: Settings, new: Settings) -> bool:

@@ -34,6 +34,7 @@ class Results:
             run=settings.replay.run or self._name,
             command="replay",
             candidate=settings.candidate.label or str(settings.candidate.url),
+            invocation=settings.invocation,
             started=format_time(self._clock.time()),
         )
         if shard := settings.replay.shard:

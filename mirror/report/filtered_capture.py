@@ -44,6 +44,11 @@ class FilteredCapture:
         self._runs = Runs(capture.manifests())
         self._duplicates = 0  # records that came a second time in the last pass
 
+    @property
+    def manifests(self) -> list[Manifest]:
+        """Those of the runs that count."""
+        return self._runs.manifests
+
     def records(self, newest_first: bool = False) -> Iterator[tuple[Record, bytes]]:
         """Yields each record that passes the filter, with its line."""
         with self._predicate() as passes:

@@ -56,6 +56,9 @@ class Finding(Struct, omit_defaults=True):
     examples: list[Example]
     accepted: Acceptance | None = None
     parts: list["Finding"] = []  # the findings in pages that are listed under this one
+    # Commands that are ready to paste. `commands.py` adds them where it is known which files hold the records.
+    repro: str = ""
+    accept: str = ""
 
     @property
     def is_accepted(self) -> bool:

@@ -136,6 +136,7 @@ class Supervisor:
         if old is None or old.secret != config.secret or not is_same_run(old.settings, settings):
             url = str(settings.candidate.url) if settings.candidate.url else None
             self._manifests.begin_run(unique_name(), settings.candidate.label or url)
+        self._manifests.current.invocation = settings.invocation
         run = self._manifests.current.run
         self._admin_state.configure(settings, config.token, config.accepted, config.noise, run)
         epoch = self._admin_state.evaluator_settings.epoch

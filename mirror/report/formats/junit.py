@@ -117,6 +117,8 @@ def _details(finding: Finding) -> list[str]:
         lines.append(f"accepted because: {finding.accepted.reason}")
     for example in finding.examples:
         lines += _example(finding.kind, example)
+    if finding.repro:
+        lines.append(f"reproduce: {finding.repro}")
     return lines
 
 

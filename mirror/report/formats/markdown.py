@@ -91,6 +91,8 @@ def _finding(finding: Finding, values: bool) -> str:
             command = _code(example.curl, _MAX_COMMAND_LENGTH)
             lines.append(phrases.with_label(command, phrases.command_label(example, _code)))
         lines.append(f"Action: {finding.action}")
+        if finding.repro:
+            lines.append(f"Reproduce: {_code(finding.repro, len(finding.repro))}")
     return "\n  - ".join(lines)
 
 

@@ -60,6 +60,8 @@ def _finding(finding: Finding) -> Iterator[str]:
         return
     yield from _parts(finding.parts) if finding.parts else _example(finding)
     yield f"  action   {finding.action}"
+    if finding.repro:
+        yield f"  repro    {finding.repro}"
 
 
 def _example(finding: Finding) -> Iterator[str]:
@@ -149,7 +151,7 @@ def _commands(findings: list[Finding]) -> Iterator[str]:
     unaccepted = [finding for finding in findings if not finding.is_accepted]
     reproducible = [finding for finding in unaccepted if len(finding.examples[0].curl) <= _MAX_COMMAND_LENGTH]
     if reproducible:
-        yield "To reproduce, with CANDIDATE set to the candidate's URL (--format html has every command)"
+        yield "To send one request alone, with CANDIDATE set to the candidate's URL (--format html has every command)"
     for finding in reproducible[:_MAX_COMMANDS]:
         yield f"  # {phrases.title(finding)}"
         if label := phrases.command_label(finding.examples[0]):

@@ -85,4 +85,5 @@ def describe_rewordings(findings: list[Finding]) -> str:
 
 def accept_command(findings: list[Finding]) -> str:
     ids = " ".join(finding.id for finding in findings[:_MAX_ACCEPTED_IDS])
-    return f"mirror accept {ids} --from CAPTURE --reason TEXT"
+    first = findings[0]
+    return first.accept.replace(first.id, ids, 1) or f"mirror accept {ids} --from CAPTURE --reason TEXT"

@@ -1,0 +1,76 @@
+"""Writes the commands that a report offers for each finding. Their paths are absolute, so they work from any folder."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from mirror.capture.manifest import Manifest
+from mirror.config.invocation import Invocation
+from mirror.config.locations import display_path, is_s3
+from mirror.config.settings import Settings
+from mirror.report.model import Finding, Report
+from mirror.report.shell import CANDIDATE
+
+_TARGET_FLAGS = ("candidate", "baseline", "allow-writes", "candidate-outbound", "baseline-outbound")
+_ACCEPT_FILES = ("config", "openapi", "learned", "identity")
+_REPRO_FILES = (*_ACCEPT_FILES, "key-file", "proto")
+
+
+def add_commands(
+    report: Report,
+    settings: Settings,
+    sources: Sequence[Path],
+    manifests: Iterable[Manifest] = (),
+    has_findings: bool = True,
+) -> None:
+    """Sets `repro` and `accept` on each finding and its parts.
+
+    `sources` hold the report's records, and `manifests` say how their runs were started. Without `has_findings`, the
+    sources hold only the requests, as after a replay that wrote no records.
+    """
+    invocation = _combine(settings.invocation, manifests)
+    from_sources = _flags({"from": [_absolute(source) for source in sources]}, ["from"])
+    repro_flags = [*from_sources, *_target_flags(invocation), *_file_flags(invocation, _REPRO_FILES)]
+    accepted_file = shlex.quote(_absolute(settings.compare.accepted))
+    accept_flags = [*from_sources, "--accepted", accepted_file, *_file_flags(invocation, _ACCEPT_FILES)]
+    for finding in _with_parts(report.findings):
+        record_flags = [] if has_findings else ["--record", shlex.quote(finding.examples[0].id)]
+        finding.repro = " ".join(["mirror repro", finding.id, *record_flags, *repro_flags])
+        if has_findings:
+            finding.accept = " ".join(["mirror accept", finding.id, *accept_flags, "--reason TEXT"])
+
+
+def _with_parts(findings: list[Finding]) -> list[Finding]:
+    return [part for finding in findings for part in (finding, *finding.parts)]
+
+
+def _combine(current: Invocation, manifests: Iterable[Manifest]) -> Invocation:
+    """Completes this command's flags with those of the latest run, but not with files that only its machine has."""
+    runs = [manifest for manifest in manifests if manifest.invocation.targets]
+    if not runs:
+        return current
+    earlier = max(runs, key=lambda manifest: (manifest.started, manifest.run)).invocation
+    files = {name: paths for name, paths in earlier.files.items() if all(map(os.path.isfile, paths))}
+    folder = current.folder if "config" in current.files else earlier.folder
+    return Invocation(folder, earlier.targets, files | current.files)
+
+
+def _target_flags(invocation: Invocation) -> list[str]:
+    words = _flags(invocation.targets, _TARGET_FLAGS)
+    return words if "candidate" in invocation.targets else ["--candidate", CANDIDATE, *words]
+
+
+def _file_flags(invocation: Invocation, names: Sequence[str]) -> list[str]:
+    words = _flags(invocation.files, names)
+    if "config" in invocation.files and os.path.isdir(invocation.folder):
+        words += ["--chdir", shlex.quote(invocation.folder)]
+    return words
+
+
+def _flags(values_by_name: Mapping[str, list[str]], names: Sequence[str]) -> list[str]:
+    return [f"--{name} {shlex.quote(value)}" for name in names for value in values_by_name.get(name, ())]
+
+
+def _absolute(path: Path) -> str:
+    return display_path(path) if is_s3(path) else os.path.abspath(path)
