@@ -22,15 +22,16 @@ import uvloop
 from bench.proxy.services import KINDS, Traffic, order_template
 from mirror.config.load import RawSetting, load
 from mirror.pipeline.clock import SystemClock
+from mirror.pipeline.conclusion import Conclusion
 from mirror.pipeline.http1 import Http1Transport
-from mirror.pipeline.pipeline import Pipeline
+from mirror.pipeline.phases import Phases
 from mirror.process.messages import Copy, MessageCopy, Stats
 from mirror.wire.connection import Connection
 from mirror.worker.run import Run
 from mirror.worker.settings import WorkerSettings
 from mirror.worker.sink import LiveSink
 
-_PHASES = ("select", "track", "rewrite", "correlate", "compare", "seal", "account")
+_PHASES = ("select", "track", "rewrite", "correlate", "compare", "seal")
 _BATCH = 32  # copies that reach the worker together
 _AGE = 2.0  # seconds by which a copy is late, so that no write waits for what may race with it
 _REQUEST_FIELDS = (
@@ -131,7 +132,8 @@ def _time_phases(spent: Counter[str]) -> None:
         return run
 
     for name in _PHASES:
-        setattr(Pipeline, name, timed(name, getattr(Pipeline, name)))
+        setattr(Phases, name, timed(name, getattr(Phases, name)))
+    Conclusion.account = timed("account", Conclusion.account)
 
 
 async def _measure(traffic: Traffic, count: int, rounds: int, folder: str, profile: cProfile.Profile | None) -> None:

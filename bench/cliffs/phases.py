@@ -87,8 +87,9 @@ def time_exchange(shape: Shape, expected: bytes, actual: bytes) -> Timing:
         tracker = Tracker(settings, is_redacted=False)
         candidate = _Candidate(shape, actual)
         pipeline = Pipeline(settings, SystemClock(), lambda *_: candidate, tracker, sealer, _NoPause(), records)
+        phases = pipeline._phases
         for method in ("track", "correlate", "compare", "compare_recheck", "seal"):
-            setattr(pipeline, method, timed(method.removesuffix("_recheck"), getattr(pipeline, method)))
+            setattr(phases, method, timed(method.removesuffix("_recheck"), getattr(phases, method)))
         pipeline.submit(Job(Request("GET", "/items", [("Host", "shop.test")]), _answer(shape, expected)))
         await pipeline.dispatch_next()
         await pipeline.drain()

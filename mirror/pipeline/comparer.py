@@ -22,6 +22,7 @@ from mirror.pipeline.per_reply_headers import Doubts, PerReplyHeaders, fresh_pla
 from mirror.pipeline.recorded_match import matches_recording
 from mirror.pipeline.redacted_replies import RedactedReplies, redact_replies
 from mirror.pipeline.seen_values import SeenValues
+from mirror.pipeline.variations import add_raw_pair, add_redacted_pair, has_ticked
 from mirror.reasons import Reason
 from redact import Body, Redactor, Request
 from redact.model.headers import HOP_BY_HOP
@@ -97,8 +98,8 @@ class Comparer:
             assert record
             self._add_redacted_recheck(result, recheck.candidate, request, record)
             return
-        _add_raw_pair(result, CANDIDATE, CANDIDATE_AGAIN, recheck.candidate)
-        _add_raw_pair(result, BASELINE if result.against == "primary" else EXPECTED, BASELINE_AGAIN, recheck.baseline)
+        add_raw_pair(result, CANDIDATE, CANDIDATE_AGAIN, recheck.candidate)
+        add_raw_pair(result, BASELINE if result.against == "primary" else EXPECTED, BASELINE_AGAIN, recheck.baseline)
 
     def options_for_calls(
         self, request: Request, origin: str | None, expected: Answer, answers: Answers
@@ -115,7 +116,7 @@ class Comparer:
             if other and other is not expected and other.reply:
                 if not are_same(reply, other.reply):
                     return None
-                result.varied[name] = Pair((), _has_ticked(expected, other))
+                result.varied[name] = Pair((), has_ticked(expected, other))
         result.secrets = answers.secrets
         return result
 
@@ -155,9 +156,9 @@ class Comparer:
         why_incomplete = next(omitted) if have_same_body(old, new) is None else None
         _set_differences(result, compare(old, new), why_incomplete)
         self._mark(result, request, names, doubts)
-        _add_raw_pair(result, EXPECTED, PRIMARY, answers.earlier)
+        add_raw_pair(result, EXPECTED, PRIMARY, answers.earlier)
         if answers.baseline is not expected:
-            _add_raw_pair(result, EXPECTED, BASELINE, answers.baseline)
+            add_raw_pair(result, EXPECTED, BASELINE, answers.baseline)
             if pair := result.varied.get(BASELINE):
                 departures = pair.variations if isinstance(pair, RawPair) else []
                 self._mark_reused_alone(result, departures, is_recorded=False)
@@ -185,7 +186,7 @@ class Comparer:
             self._compare_redacted(result, record, candidate, redacted)
             self._mark(result, request, names, doubts)
         if earlier and earlier.response and _are_redacted_alike(earlier, record):
-            _add_redacted_pair(result, expected, _recorded_side(PRIMARY, earlier, recorded_answer(earlier), options))
+            add_redacted_pair(result, expected, _recorded_side(PRIMARY, earlier, recorded_answer(earlier), options))
         return result
 
     def _mark(self, result: RawComparison, request: Request, per_reply_headers: list[str], doubts: Doubts) -> None:
@@ -269,7 +270,7 @@ class Comparer:
                 difference.traits = marked.get((difference.path, difference.slot), difference.traits)
         # The compared view has recorded values merged in, but it shares the stored response and its parsed body.
         stored = result.sides[CANDIDATE].reply
-        _add_redacted_pair(
+        add_redacted_pair(
             result,
             first.side(CANDIDATE, candidate, Reply(stored.response, candidate.time, stored.options)),
             second.side(CANDIDATE_AGAIN, again, Reply.stored(second.compared, again.time, stored.options)),
@@ -359,62 +360,3 @@ def _are_redacted_alike(first: Record, second: Record) -> bool:
 def _recorded_side(name: str, record: Record, recorded: Answer, options: CompareOptions) -> Side:
     assert recorded.reply
     return Side(name, recorded, Reply(recorded.reply, recorded.time, options), record.response, is_raw=False)
-
-
-def _add_raw_pair(result: RawComparison, first_name: str, name: str, answer: Answer | None) -> None:
-    """Compares a further raw answer with an earlier one of the same version."""
-    if answer is None or answer.reply is None:
-        return
-    expected = result.sides[EXPECTED]
-    second = result.sides[name] = Side(name, answer, Reply(answer.reply, answer.time, expected.reply.options))
-    result.secrets = [*result.secrets, *answer.secrets]
-    first = result.sides.get(first_name)
-    if first is None or have_same_body(first.reply, second.reply) is None:
-        return
-    differences = compare(first.reply, second.reply)
-    if not (_add_pair(result, first, second, differences) and result.differences):
-        return
-    if name == CANDIDATE_AGAIN:
-        agreement.mark_recheck(result, differences, second.reply)
-    if name in (BASELINE, BASELINE_AGAIN):
-        from_expected = differences if first is expected else compare(expected.reply, second.reply)
-        agreement.mark_shared(result, second.reply, from_expected)
-    if name == BASELINE:
-        agreement.mark_other_data(result, differences)
-    if first is expected:
-        trait = traits.OTHER_AGREED if name == BASELINE else traits.REPEAT_AGREED
-        agreement.mark_agreed(result, differences, trait, _has_ticked(first.answer, answer))
-
-
-def _add_redacted_pair(result: RawComparison, first: Side, second: Side) -> None:
-    """Compares two redacted answers of one version."""
-    assert first.redacted
-    assert second.redacted
-    by_digest, is_digest_known, _ = compare_omitted(first.redacted, second.redacted, True)
-    if not is_digest_known:
-        return
-    differences = compare(first.reply, second.reply) + by_digest
-    if not _add_pair(result, first, second, differences):
-        return
-    if second.name == CANDIDATE_AGAIN:
-        agreement.mark_recheck(result, differences, second.reply)
-    else:
-        agreement.mark_agreed(result, differences, traits.REPEAT_AGREED, _has_ticked(first.answer, second.answer))
-
-
-def _add_pair(result: RawComparison, first: Side, second: Side, differences: list[RawDifference]) -> bool:
-    """Notes where one version varies. Returns False if the statuses differ, as nothing else was compared then."""
-    if differences and differences[0].kind == "status":
-        return False
-    variations = [difference for difference in differences if traits.FRESH not in difference.traits]
-    if second.name == PRIMARY:  # the two requests had other ids, so an echo of them is no variation
-        echoes = {difference.path for difference in result.differences if traits.ECHOED in difference.traits}
-        variations = [variation for variation in variations if variation.path not in echoes]
-    ticked = _has_ticked(first.answer, second.answer)
-    result.varied[second.name] = RawPair(first, second, variations, ticked) if variations else Pair((), ticked)
-    return True
-
-
-def _has_ticked(first: Answer, second: Answer) -> bool:
-    """Returns whether the clock's second changed between the two answers, in either order."""
-    return int(first.time) < int(second.started) or int(second.time) < int(first.started)

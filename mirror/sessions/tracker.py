@@ -3,7 +3,7 @@
 import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from mirror.compare.replies import are_same
@@ -18,12 +18,19 @@ from mirror.sessions.following import Follower, PseudonymOf
 from mirror.sessions.issued_fields import find_issued_fields
 from mirror.sessions.missed_start import MissedSessionStart
 from mirror.sessions.names import Role
-from mirror.sessions.rejection import Rejection, classify_rejection, is_server_error
+from mirror.sessions.rejection import is_server_error
 from mirror.sessions.rewriting import ReplyTranslator, Translation, rewrite_request, with_baseline_ids
 from mirror.sessions.steps import BASELINE, CANDIDATE, IssuedValue, Origin, Pairing, Step, StepState, Use
 from mirror.sessions.store import SearchableStore
 from mirror.sessions.supplied_headers import SuppliedHeaders
 from mirror.sessions.target_names import TargetNames
+from mirror.sessions.target_results import (
+    TargetResult,
+    add_target_tokens_to_secrets,
+    share_equal_bodies,
+    target_results,
+    targets_by_reply,
+)
 from mirror.sessions.write_excuses import WriteExcuses
 from mirror.sessions.writes import RACE_LOOKAHEAD, WriteLog
 from redact import Redactor, Request, Response
@@ -42,27 +49,6 @@ _WITHHELD_ON_PURPOSE = (
 _INHERITED_REASONS = (Reason.FAILED_STEP, Reason.NOT_EXERCISED, Reason.NO_BEGINNING)
 _MAX_PSEUDONYMS = 256  # that are cached; several phases ask for one token's, and so do its session's requests
 _MAX_RECENT_ORIGINS = 5000  # an earlier step has long been answered
-
-
-@dataclass(slots=True, repr=False)
-class _TargetResult:
-    """One target's answer to a step, with the fields of its reply as they came."""
-
-    answer: Answer
-    reply: Fields[Response] | None
-    rejection: str  # empty unless the target turned down what the primary served
-
-    @property
-    def sample(self) -> Sample | None:
-        return Sample(self.reply, self.answer) if self.reply else None
-
-    @property
-    def has_failed(self) -> bool:
-        return self.reply is None or self.rejection not in ("", Rejection.EMPTY)
-
-    @property
-    def took_effect(self) -> bool:
-        return self.reply is not None and not self.has_failed and self.reply.message.status < 400
 
 
 class Tracker:
@@ -188,8 +174,8 @@ class Tracker:
         `excuse`, `paired`, `guessed` and `equivalence`.
         """
         if self._expects_baseline:
-            _share_equal_bodies(answers)
-        results = _target_results(step, answers)
+            share_equal_bodies(answers)
+        results = target_results(step, answers)
         self._note_target_names(step, results)
         answers.excuse = self._rejection_excuse(step, results)
         self._set_state(step, results, answers.excuse)
@@ -220,11 +206,11 @@ class Tracker:
 
     def correlate_recheck(self, step: Step, again: Answers) -> None:
         """Learns from the answers to a recheck and translates them. The step's state and excuse stay as they are."""
-        results = _target_results(step, again)
+        results = target_results(step, again)
         self._note_target_names(step, results)
         self._pair_and_translate(step, results)
 
-    def _note_target_names(self, step: Step, results: list[_TargetResult]) -> None:
+    def _note_target_names(self, step: Step, results: list[TargetResult]) -> None:
         for names, result in zip(self._target_names, results, strict=False):
             if result.reply:
                 names.learn(result.reply)
@@ -237,7 +223,7 @@ class Tracker:
         on_baseline = ((use.issued.scope, use.issued.target_values.get(BASELINE)) for use in step.uses)
         return set(filter(None, (self._expected_values.get((scope, sent.text)) for scope, sent in on_baseline if sent)))
 
-    def _recording_for_baseline(self, step: Step, results: list[_TargetResult]) -> Answer | None:
+    def _recording_for_baseline(self, step: Step, results: list[TargetResult]) -> Answer | None:
         """Returns the recorded answer with the baseline's ids, if the two targets differ so that it is needed."""
         candidate = results[CANDIDATE].answer.reply
         baseline = results[BASELINE].reply
@@ -254,7 +240,7 @@ class Tracker:
             return False
         return use.issued.role in (Role.CREDENTIAL, Role.ID) or use in step.credential_uses
 
-    def _rejection_excuse(self, step: Step, results: list[_TargetResult]) -> Excuse | None:
+    def _rejection_excuse(self, step: Step, results: list[TargetResult]) -> Excuse | None:
         """Returns an excuse if both targets rejected the request alike, or the candidate missed its session's start."""
         candidate = results[CANDIDATE]
         if candidate.reply is None:
@@ -278,7 +264,7 @@ class Tracker:
             self._missed_start.note_served(step)
         return None
 
-    def _set_state(self, step: Step, results: list[_TargetResult], excuse: Excuse | None) -> None:
+    def _set_state(self, step: Step, results: list[TargetResult], excuse: Excuse | None) -> None:
         """Records how the step ended, for the steps that depend on it."""
         origin = step.origin
         origin.reason = excuse.reason if excuse else Reason.FAILED_STEP
@@ -290,13 +276,13 @@ class Tracker:
         else:
             origin.state = StepState.UNCONFIRMED
 
-    def _took_effect_on_one_side(self, step: Step, results: list[_TargetResult]) -> bool:
+    def _took_effect_on_one_side(self, step: Step, results: list[TargetResult]) -> bool:
         expected_effect = results[BASELINE].took_effect if self._expects_baseline else step.primary_succeeded
         return results[CANDIDATE].took_effect != expected_effect
 
-    def _pair_and_translate(self, step: Step, results: list[_TargetResult]) -> Translation | None:
+    def _pair_and_translate(self, step: Step, results: list[TargetResult]) -> Translation | None:
         """Learns the targets' values and translates their replies. Returns the candidate's translation, if any."""
-        for targets in _targets_by_reply(results):
+        for targets in targets_by_reply(results):
             result = results[targets[0]]
             if result.reply and not result.rejection:
                 self._follower.learn(step, targets, result.reply, self._pseudonym_of)
@@ -305,7 +291,7 @@ class Tracker:
             return None
         self._learn_pairs(step, results)
         self._dependencies.update_sizes(step)
-        _add_target_tokens_to_secrets(step, results)
+        add_target_tokens_to_secrets(step, results)
 
         baseline = results[BASELINE].reply if len(results) > BASELINE else None
         expected = baseline if self._expects_baseline else step.reply
@@ -322,7 +308,7 @@ class Tracker:
         candidate.answer.reply = translation.reply
         return translation
 
-    def _learn_pairs(self, step: Step, results: list[_TargetResult]) -> None:
+    def _learn_pairs(self, step: Step, results: list[TargetResult]) -> None:
         baseline = results[BASELINE].sample if len(results) > BASELINE else None
         second = baseline if baseline and not results[BASELINE].rejection else None
         for target in reversed(range(len(results))) if step.issued_values else ():
@@ -351,32 +337,6 @@ class Tracker:
             )
 
 
-def _target_results(step: Step, answers: Answers) -> list[_TargetResult]:
-    results = []
-    for answer in (answers.candidate, answers.baseline):
-        if answer:
-            reply = Fields(answer.reply) if answer.reply else None
-            results.append(_TargetResult(answer, reply, classify_rejection(step, reply) if reply else ""))
-    return results
-
-
-def _share_equal_bodies(answers: Answers) -> None:
-    """Gives the baseline's reply the candidate's Document if their bodies are equal, so that it is parsed once."""
-    candidate, baseline = answers.candidate.reply, answers.baseline
-    if candidate and baseline and (reply := baseline.reply) and reply.body == candidate.body:
-        baseline.reply = candidate.replace(status=reply.status, headers=reply.headers, trailers=reply.trailers)
-
-
-def _targets_by_reply(results: list[_TargetResult]) -> list[tuple[int, ...]]:
-    """Puts the two targets into one group if their replies have the same fields."""
-    if len(results) <= BASELINE:
-        return [(CANDIDATE,)]
-    first, second = results[CANDIDATE].reply, results[BASELINE].reply
-    if first and second and first.head_parts == second.head_parts and are_same(first.message, second.message):
-        return [(CANDIDATE, BASELINE)]
-    return [(CANDIDATE,), (BASELINE,)]
-
-
 def _unproven_pairs(uses: list[Use]) -> dict[str, str]:
     """Returns the candidate's value for each of these that only a name or a guess pairs with it."""
     pairs = {}
@@ -385,17 +345,3 @@ def _unproven_pairs(uses: list[Use]) -> dict[str, str]:
         if target_value and target_value.pairing == Pairing.UNPROVEN and target_value.text != use.text:
             pairs[use.text] = target_value.text
     return pairs
-
-
-def _add_target_tokens_to_secrets(step: Step, results: list[_TargetResult]) -> None:
-    """Marks each target's own credentials and CSRF tokens as secrets, so that they are taken out of its reply."""
-    values = [issued for _, issued in step.issued_values] + [use.issued for use in step.uses]
-    tokens = [issued for issued in values if issued.role in (Role.CREDENTIAL, Role.CSRF)]
-    tokens += [use.issued for use in step.followed_uses]
-    for target, result in enumerate(results):
-        secrets = list(result.answer.secrets)
-        for token in tokens:
-            target_value = token.target_values.get(target)
-            if target_value and target_value.text != token.text:
-                secrets.append(target_value.text)
-        result.answer.secrets = secrets

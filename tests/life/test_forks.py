@@ -137,7 +137,7 @@ def test_a_replay_compares_large_replies_in_forks(upstream, tmp_path):
 
 @pytest.mark.long
 def test_a_replay_s_budget_ends_a_fork_that_never_would(upstream, tmp_path):
-    patch = "import mirror.pipeline.pipeline as p, time\np.Pipeline._finish = lambda *_: time.sleep(600)"
+    patch = "import mirror.pipeline.conclusion as c, time\nc.Conclusion._finish = lambda *_: time.sleep(600)"
     (tmp_path / "sitecustomize.py").write_text(patch)
     records = [captured(Request("GET", "/large"), {"sizes": [1] * 100_000}), captured(Request("GET", "/small"), {})]
     arguments = (*write_capture(tmp_path, records), "--candidate", upstream(reply({})).url, "--budget", "6s")

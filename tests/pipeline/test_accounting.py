@@ -8,6 +8,8 @@ import pytest
 
 from mirror.capture import seal
 from mirror.pipeline.comparer import Comparer
+from mirror.pipeline.conclusion import Conclusion
+from mirror.pipeline.phases import Phases
 from mirror.pipeline.pipeline import Pipeline
 from mirror.pipeline.schedule import OutOfTime
 from mirror.reasons import Failure
@@ -43,8 +45,8 @@ class Ledger:
         self.seal = Counter()
         self.account = Counter()
         self.records_made = 0
-        for name in ("submit", "seal", "account"):
-            monkeypatch.setattr(Pipeline, name, self._counting(getattr(Pipeline, name), getattr(self, name)))
+        for owner, name in ((Pipeline, "submit"), (Phases, "seal"), (Conclusion, "account")):
+            monkeypatch.setattr(owner, name, self._counting(getattr(owner, name), getattr(self, name)))
         make_record = seal.Redacted.__init__
 
         def count_record(*arguments):

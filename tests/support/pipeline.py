@@ -4,8 +4,7 @@ from mirror.capture.requests import recorded_answer, restore_request
 from mirror.capture.seal import Sealer
 from mirror.config.load import RawSetting, load
 from mirror.pipeline.job import Job
-from mirror.pipeline.pipeline import Pipeline
-from mirror.pipeline.schedule import Schedule
+from mirror.pipeline.phases import Phases
 from mirror.sessions.tracker import Tracker
 from redact import Key, Redactor
 
@@ -32,10 +31,10 @@ def seal_replayed(record, answers, settings=_DEFAULTS):
 
 
 def _compare_and_seal(job, answers, settings):
-    """Nothing is sent or accounted for, so this pipeline has no clock, transport or sink."""
+    """Nothing is sent, so these phases have no sender."""
     tracker = Tracker(settings, is_redacted=job.record is not None)
-    pipeline = Pipeline(settings, None, lambda *_: None, tracker, Sealer(REDACTOR, "run", settings), Schedule(), None)
-    pipeline.track(job, is_write=False, is_allowed=True)
-    comparison = pipeline.compare(job, answers)
-    pipeline.compare_recheck(job, comparison, answers)
-    return pipeline.seal(job, comparison)
+    phases = Phases(settings, tracker, Sealer(REDACTOR, "run", settings), None, None)
+    phases.track(job, is_write=False, is_allowed=True)
+    comparison = phases.compare(job, answers)
+    phases.compare_recheck(job, comparison, answers)
+    return phases.seal(job, comparison)

@@ -1,0 +1,281 @@
+"""Ends a job: from its final answers to its record, or early, without one.
+
+A job with large bodies is compared and sealed in a fork (`heavy.py`). Its recheck then comes before the comparison,
+since a write that was sent in the meantime could change the second answer.
+
+If the targets' outbound calls are answered (`calls/`), a job lingers before the seal, for calls that follow the reply.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, NamedTuple
+
+from mirror.capture.differences import RawComparison
+from mirror.capture.seal import Redacted
+from mirror.compare.difference import RawDifference
+from mirror.config.settings import Settings
+from mirror.decide.decision import differences_to_recheck
+from mirror.exchange import Answers
+from mirror.pipeline import agreement
+from mirror.pipeline.calls.lingering import Lingering
+from mirror.pipeline.heavy import Finished, HeavyWork, body_bytes, can_be_sealed_alone, finish, may_need_recheck
+from mirror.pipeline.order import Order
+from mirror.pipeline.phases import Phases
+from mirror.pipeline.rechecks import Rechecks
+from mirror.pipeline.schedule import J, OutOfTime, Schedule, Sink
+from mirror.pipeline.sender import Sender
+from mirror.reasons import Reason
+
+_PARSED_SIZE = 5  # times its bodies' bytes, which a job counts for while it waits for its recheck
+
+
+class Unrecorded(NamedTuple):
+    """Says how a job that gets no record is counted."""
+
+    outcome: str
+    reason: Reason
+
+
+class _RecheckAfter(NamedTuple):
+    pause: float
+
+
+class Conclusion(Generic[J]):
+    """Whichever of the public methods is given a job, that job reaches `account` exactly once."""
+
+    def __init__(
+        self, phases: Phases, sender: Sender, order: Order[J], schedule: Schedule[J], sink: Sink[J], heavy: HeavyWork
+    ) -> None:
+        self.accounted = 0  # jobs so far
+        self.lingering = Lingering[J](self._finish_compared)
+        self._phases = phases
+        self._sender = sender
+        self._order = order
+        self._schedule = schedule
+        self._sink = sink
+        self._heavy = heavy
+        self.configure(phases.settings)
+
+    def configure(self, settings: Settings) -> None:
+        self._rechecks = Rechecks(settings.candidate.second_asks)
+
+    def conclude(self, job: J) -> None:
+        """Takes a job from its final answers to its account, or to its recheck."""
+        try:
+            with self._schedule.time_limit():
+                result = self._examine(job)
+            if isinstance(result, _RecheckAfter):
+                self._recheck(job, result.pause)
+                return
+            if result is None:
+                self._finish_later(job)
+                return
+        except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
+            self.fail(job, error)
+            return
+        self.account(job, result)
+
+    def skip(self, job: J, reason: Reason) -> None:
+        """Ends a job that the targets have not answered, and tells its session so."""
+        try:
+            self._phases.tracker.skip(job.step, reason)
+            wants_record = self._sink.wants_record(job, reason)
+            if wants_record and not job.record and self._heavy.is_heavy(job):
+                self._finish_in_fork(job, reason)
+                return
+            result = self._phases.seal(job, reason) if wants_record else Unrecorded("skipped", reason)
+        except Exception as error:  # noqa: BLE001  it costs only this job
+            self.fail(job, error)
+            return
+        self.account(job, result)
+
+    def fail(self, job: J, error: Exception | OutOfTime) -> None:
+        """Ends a job for which a phase raised this error."""
+        reason = self._sink.report_error(job, error)
+        if hasattr(job, "step"):  # it may have failed before it was tracked
+            with contextlib.suppress(Exception):  # as likely as not, the same error again
+                self._phases.tracker.skip(job.step, reason)
+        self.account(job, Unrecorded("dropped", reason))
+
+    def cut_off(self, job: J) -> None:
+        """Ends a job that the run's end has overtaken."""
+        reason = self._schedule.cut_off(job)
+        if reason:
+            self.skip(job, reason)
+            return
+        answers = job.answers
+        assert answers
+        self._end_in_overtime(job, lambda: self._phases.seal(job, self._phases.compare(job, answers)))
+
+    def account(self, job: J, result: Redacted | Unrecorded) -> None:
+        """Ends the job, by giving its result to the sink."""
+        self.accounted += 1
+        if isinstance(result, Redacted):
+            try:
+                if job.method and job.request.decoded:
+                    result.descriptors = self._sender.methods.packed_descriptors(job.method)
+                self._sink.write(job, result)
+                return
+            except Exception as error:  # noqa: BLE001  it must still be counted
+                result = Unrecorded("dropped", self._sink.report_error(job, error))
+        self._sink.count(job, *result)
+
+    def _examine(self, job: J) -> Redacted | Unrecorded | _RecheckAfter | None:
+        """Runs the phases that may take long without an `await`. They tell nobody, so they can be interrupted.
+
+        Returns None if the rest is heavy work, or must wait for the linger.
+        """
+        assert job.answers
+        self._phases.correlate(job, job.answers)
+        if not self._phases.can_compare:
+            return Unrecorded("skipped", Reason.NOT_COMPARABLE)
+        is_heavy = self._heavy.is_heavy(job)
+        if not (is_heavy and self._heavy.is_heavy_to_compare(job)):
+            self._compare_first_answers(job, job.answers)
+        pause = self._choose_recheck(job, job.answers)
+        if pause is not None:
+            return _RecheckAfter(pause)
+        return (
+            self._phases.seal(job, job.comparison)
+            if job.comparison and not (is_heavy or self._phases.outbound)
+            else None
+        )
+
+    def _compare_first_answers(self, job: J, answers: Answers) -> RawComparison:
+        job.comparison = self._phases.compare(job, answers)
+        if job.step.is_write or not self._rechecks.is_enabled:
+            agreement.mark_lone_checksums(job.comparison)
+        return job.comparison
+
+    def _choose_recheck(self, job: J, answers: Answers) -> float | None:
+        """Returns the seconds to wait before the job's recheck, or None if it gets none."""
+        comparison = job.comparison
+        may_differ = comparison.differences if comparison else may_need_recheck(job, answers)
+        if not (may_differ and self._rechecks.is_enabled) or job.step.is_write or self._sender.is_closed:
+            return None
+        if comparison is None:
+            pause = self._rechecks.choose_uncompared(self._route(job))
+        elif open_differences := self._open_differences(job, comparison, answers):
+            pause = self._rechecks.choose(self._route(job), open_differences)
+        else:
+            return None
+        if pause is not None and job.step.was_sent_beside_write and answers.excuse:
+            self._order.keep_next_apart(job.step)  # here, what the write changed would pass for noise
+            return None
+        return pause
+
+    def _open_differences(self, job: J, comparison: RawComparison, answers: Answers) -> list[RawDifference]:
+        request = job.step.request.message
+        return differences_to_recheck(
+            comparison.differences, answers.excuse, request, self._phases.settings.compare.ignore
+        )
+
+    def _route(self, job: J) -> str:
+        return job.record.route if job.record else self._phases.sealer.route(job.step.request.message)
+
+    def _recheck(self, job: J, pause: float) -> None:
+        """Sends a read that differed once more, to see if the targets vary. The job goes on in `_on_recheck`."""
+        assert job.answers
+        sends = self._phases.prepare(job, job.step.sent, may_repeat=True)
+        pause = self._schedule.plan_recheck(job, pause)
+        size = _PARSED_SIZE * body_bytes((job.primary, job.answers.candidate, job.answers.baseline))
+        pace = partial(self._schedule.pace, job)
+        self._sender.send_later(
+            sends, job.primary.duration, pause, job.size + size, pace, partial(self._on_recheck, job)
+        )
+
+    def _on_recheck(self, job: J, sending: asyncio.Task[Answers]) -> None:
+        """Seals the job with its recheck, or without it if that was cut off or failed."""
+        answers, comparison = job.answers, job.comparison
+        assert answers
+        try:
+            if not sending.cancelled():
+                with self._schedule.time_limit():
+                    again = sending.result()
+                    self._phases.tracker.correlate_recheck(job.step, again)
+                    job.recheck = again if self._schedule.trusts_recheck(job) else None
+                    if comparison and job.recheck and not self._heavy.is_heavy(job):
+                        answers.recheck = again
+                        self._phases.compare_recheck(job, comparison, answers)
+        except (Exception, OutOfTime) as error:  # noqa: BLE001  the first comparison still stands
+            self._sink.report_error(job, error)
+        if self._phases.outbound:
+            self._finish_later(job)
+        else:
+            self._finish_compared(job)
+
+    def _finish_later(self, job: J) -> None:
+        if self._phases.outbound:
+            self.lingering.add(job, self._phases.outbound.linger)
+        else:
+            self._finish_in_fork(job)
+
+    def _finish_compared(self, job: J) -> None:
+        self._end_in_overtime(job, partial(self._seal_if_light, job))
+
+    def _seal_if_light(self, job: J) -> Redacted | None:
+        return self._phases.seal(job, job.comparison) if job.comparison and not self._heavy.is_heavy(job) else None
+
+    def _finish_in_fork(self, job: J, skip_reason: Reason | None = None) -> None:
+        """Has a fork make the job's record. The job goes on in `_on_finished`."""
+        if job.primary.reply and not job.record:  # A login may follow this page before the fork has ended.
+            self._phases.sealer.logins.skim_form(job.primary.reply)
+        on_end = partial(self._on_finished, job)
+        result = skip_reason or job.comparison
+        if (
+            result
+            and not (job.record or self._phases.outbound)
+            and can_be_sealed_alone(self._phases.sealer, job.to_seal(result))
+        ):
+            self._heavy.start_sealing(job, self._phases.sealer, job.to_seal(result), on_end)
+        else:
+            self._heavy.start(job, partial(self._finish, job, skip_reason), on_end)
+
+    def _finish(self, job: J, skip_reason: Reason | None) -> Finished:
+        """Runs in the fork."""
+        seen_values = self._phases.comparer.seen_values.start_journal()
+        return finish(
+            self._phases.sealer,
+            seen_values,
+            lambda: self._phases.seal(job, skip_reason or self._complete_comparison(job)),
+        )
+
+    def _complete_comparison(self, job: J) -> RawComparison:
+        answers = job.answers
+        assert answers
+        comparison = job.comparison or self._compare_first_answers(job, answers)
+        if job.recheck and self._open_differences(job, comparison, answers):
+            answers.recheck = job.recheck
+            self._phases.compare_recheck(job, comparison, answers)
+        return comparison
+
+    def _on_finished(self, job: J, work: asyncio.Task[Finished]) -> None:
+        if work.cancelled():
+            self.account(job, Unrecorded("dropped", self._schedule.unfinished_reason))
+            return
+        try:
+            sealed, seen_values, logins = work.result()
+            self._phases.sealer.logins.merge(logins)
+            self._phases.comparer.seen_values.merge(seen_values)
+            if job.answers and job.comparison is None:
+                request = job.step.request.message
+                self._phases.comparer.note_compared_elsewhere(request, job.primary, job.answers, job.record is not None)
+        except Exception as error:  # noqa: BLE001  it costs only this job
+            self.account(job, Unrecorded("dropped", self._sink.report_error(job, error)))
+            return
+        self.account(job, sealed)
+
+    def _end_in_overtime(self, job: J, make_record: Callable[[], Redacted | None]) -> None:
+        """`make_record` returns None if that is heavy work."""
+        try:
+            with self._schedule.time_limit(is_overtime=True):
+                sealed = make_record()
+            if sealed is None:
+                self._finish_in_fork(job)
+                return
+        except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
+            self.fail(job, error)
+            return
+        self.account(job, sealed)
