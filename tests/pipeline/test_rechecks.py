@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from mirror.pipeline import comparer
+from mirror.pipeline import comparer, variations
 from redact import Redactor, Request
 from tests.support.fakes import FakeTarget, hang
 from tests.support.records import captured, response
@@ -79,7 +79,8 @@ def test_a_rechecked_exchange_is_compared_with_the_primary_once_and_redacted_onc
             redacted.append(reply.body)
         return exchange(self, request, reply, *others, **options)
 
-    monkeypatch.setattr(comparer, "compare", note_comparison)
+    for module in (comparer, variations):
+        monkeypatch.setattr(module, "compare", note_comparison)
     monkeypatch.setattr(Redactor, "exchange", note_redaction)
     LiveRun(FakeTarget(NEW)).mirror(["GET /"], reply=OLD)
     assert compared == [(OLD.body, NEW.body), (NEW.body, NEW.body)]
