@@ -8,7 +8,7 @@ from redact.engine.logins import LoginMemory
 from redact.engine.policy import Policy, Rule
 from redact.engine.readable import is_search_field
 from redact.engine.recorded import Recording
-from redact.engine.redactor import FoundValues, Redactor, UserName
+from redact.engine.redactor import FoundValues, Redactor, ShortKey, UserName
 from redact.model.messages import (
     Body,
     RedactedExchange,
@@ -41,6 +41,7 @@ __all__ = [
     "Request",
     "Response",
     "Rule",
+    "ShortKey",
     "UserName",
     "holds_pseudonym",
     "is_pseudonym",

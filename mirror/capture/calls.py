@@ -3,33 +3,33 @@
 import contextlib
 import ipaddress
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
+from mirror.capture.call_keys import keys_in
 from mirror.capture.differences import RawComparison, redact_difference, shorten
 from mirror.capture.record import Comparison, Difference, Pair, Record, RecordedCall, Variation
 from mirror.capture.requests import restore_request
 from mirror.capture.route import route_of
-from mirror.compare.calls import FIELDS, CallDifference, RawCalls, is_random_segment, steps_in_call, views_of
+from mirror.compare.calls import FIELDS, CallDifference, RawCalls, steps_in_call, views_of
 from mirror.compare.quoting import RawAndRedacted
 from mirror.compare.replies import Reply
 from mirror.exchange import Calls, OutboundCall
 from mirror.reasons import Reason
 from mirror.wire.address import Address
-from redact import FoundValues, RedactedExchange, Redactor, Request
+from redact import FoundValues, RedactedExchange, Redactor, Request, Response, ShortKey
 from redact.model.common_words import is_common
 from redact.model.content import Unreadable
 from redact.model.edits import encodable
 from redact.model.places import CALL, format_steps, parse_steps
-from redact.model.routes import segments
 
 _MAX_SUMMARY = 400  # bytes that a finding shows of a call which only one side made
 _ANY_LABEL = "*"
 _LONG_NUMBER = re.compile(r"(?:\d-?){7}")
-_NOUN = re.compile(r"(?!(?:api|rest)\Z)[A-Za-z][A-Za-z_-]{2,}")
-_TOKEN = re.compile(r"(?:[^:]*:)?([A-Za-z0-9_-]+)")  # also after an account's name, as in `bot12:TOKEN`
-_ID = re.compile(r"\d+|[a-z]{2,8}_[A-Za-z0-9]+|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+
+Messages = Sequence[Request | Response | None]
 
 
 def route_of_call(target: str, redacted: RedactedExchange | None = None) -> str:
@@ -56,26 +56,24 @@ def name_of_unlisted(service: Address) -> str:
     return f"{'.'.join(kept)}:{service.port}"
 
 
-def _keys_in_path(target: str) -> Iterator[str]:
-    """Yields the generated segments that no noun or prefix shows to be ids. Many APIs take their key in the path."""
-    previous = ""
-    for segment in segments(target):
-        token = _TOKEN.fullmatch(segment)
-        if token and is_random_segment(token[1]) and not (_ID.fullmatch(token[1]) or _NOUN.fullmatch(previous)):
-            yield token[1]
-        previous = segment
-
-
 class RedactedCalls:
     """Redacts calls so that a value which is sensitive in one is removed from all."""
 
-    def __init__(self, redactor: Redactor, calls: Iterable[OutboundCall], secrets: Iterable[str]) -> None:
-        """Whatever else is redacted with `found` before the first `get` also shares its values with the calls."""
+    def __init__(
+        self, redactor: Redactor, calls: Iterable[OutboundCall], secrets: Iterable[str], exchange: Messages = ()
+    ) -> None:
+        """`exchange` has the request that caused the calls, and its reply.
+
+        Whatever else is redacted with `found` before the first `get` also shares its values with the calls.
+        """
         self.found = FoundValues()
         self._redactor = redactor
         self._secrets = list(secrets)
         self._redacted: dict[OutboundCall, RedactedExchange] = {}
-        for call in dict.fromkeys(calls):
+        self._exchange = exchange
+        self._calls = list(dict.fromkeys(calls))
+        self._keys: dict[OutboundCall, list[ShortKey]] = {}
+        for call in self._calls:
             if call.replaced is None:
                 self._redact(call)
 
@@ -94,21 +92,44 @@ class RedactedCalls:
         return route_of_call(redacted.request.target, redacted)
 
     def _redact(self, call: OutboundCall) -> RedactedExchange:
-        secrets = [*self._secrets, *_keys_in_path(call.request.target)]
+        if call not in self._keys:
+            self._keys[call] = list(map(ShortKey, keys_in(call.request, partial(self._is_known, call))))
+        secrets = [*self._secrets, *self._keys[call]]
         return self._redactor.exchange(call.request, call.reply, secrets=secrets, found=self.found)
+
+    def _is_known(self, call: OutboundCall, value: str) -> bool:
+        """Whether the exchange has the value, or a service gave it in reply to a call that did not send it."""
+        return any(_holds(message, value) for message in self._exchange) or any(
+            _holds(other.reply, value) and not _holds(other.request, value)
+            for other in self._calls
+            if other is not call
+        )
+
+
+def _holds(message: Request | Response | None, value: str) -> bool:
+    if message is None:
+        return False
+    if isinstance(message, Request) and value in message.target:
+        return True
+    try:
+        return bool(message.body) and value.encode() in message.document.data
+    except Unreadable:
+        return False
 
 
 class CallRedactor:
     """Adds to one record what it holds about calls. Redact the exchange itself first, with `found`."""
 
-    def __init__(self, redactor: Redactor, production: Calls | None, result: RawComparison | Reason | None) -> None:
+    def __init__(
+        self, redactor: Redactor, production: Calls | None, result: RawComparison | Reason | None, exchange: Messages
+    ) -> None:
         self._key = redactor.key
         self._production = production
         raw = result if isinstance(result, RawComparison) else None
         calls = list(production.made) if production else []
         if raw and raw.calls and (raw.calls.differences or any(raw.calls.varied.values())):
             calls += raw.calls.context
-        self._calls = RedactedCalls(redactor, calls, raw.secrets if raw else ())
+        self._calls = RedactedCalls(redactor, calls, raw.secrets if raw else (), exchange)
         self._views: dict[OutboundCall, tuple[Reply, Reply]] = {}
         self.found = self._calls.found
 
@@ -146,6 +167,9 @@ class CallRedactor:
     def _difference(self, found: CallDifference) -> Difference:
         call = found.call
         place = encodable(format_steps((CALL, call.service, call.request.method, self._calls.route(call))))
+        if found.credential:
+            place = encodable(f"{place} {found.credential}")
+            return Difference("value", place, "(a credential)", "(another)", traits=list(found.raw.traits))
         if not (found.expected and found.actual and found.replies):
             return self._lone_call(found, place)
         expected = self._quotable(found.expected, found.replies[0], found)

@@ -106,7 +106,8 @@ class Sealer:
             comparison = Comparison("recorded", "skipped", {}, [], result)
         else:
             self._redact_sides(request, result)
-            add_calls = CallRedactor(self.redactor, None, result).add_to_comparison if result.calls else None
+            calls = CallRedactor(self.redactor, None, result, [request]) if result.calls else None
+            add_calls = calls.add_to_comparison if calls else None
             comparison = redact_comparison(result, record.response, self.redactor.key, add_calls)
         replayed = msgspec.structs.replace(
             record, run=self._run, source=self.source, shard=self._shard, comparison=comparison, descriptors=None
@@ -156,7 +157,7 @@ class Sealer:
     def _live_record(
         self, seq: int, request: Request, primary: Answer, result: RawComparison | Reason | None, lineage: Lineage
     ) -> Record:
-        calls = CallRedactor(self.redactor, primary.calls, result) if primary.calls else None
+        calls = CallRedactor(self.redactor, primary.calls, result, [request, primary.reply]) if primary.calls else None
         found = calls.found if calls else None
         comparison = None
         if isinstance(result, RawComparison):

@@ -31,6 +31,8 @@ _MIN_RANDOM = 12  # characters
 _MAX_CAPITALS = 0.28  # of the characters of a name; of random letters they are half
 _PRESENT = "(any value)"
 _BOUNDARY = re.compile(r'(?i)boundary="?([^";\s]+)')
+_SCHEME = re.compile(r"([A-Za-z][\w-]{0,30}) +(\S.*)")
+_UNSET = re.compile(r"(?i)none|null|nil|undefined|")  # what a language writes for a setting that is missing
 _JSON = [("Content-Type", "application/json")]
 
 _IDEMPOTENCY_KEY = re.compile(r".*idempoten.*|paypal-request-id|amz-sdk-invocation-id")
@@ -67,6 +69,7 @@ class CallDifference(NamedTuple):
     replies: tuple[Reply, Reply] | None = None  # that view of both calls, as it was compared
     is_raw: bool = True  # `replies` may hold values that must not be stored
     transition: str = ""
+    credential: str = ""  # its place in the call, if the difference is in a credential's value
     redacted: dict[str, bool] | None = None  # for the record, where the views cannot show which value was redacted
 
     def __repr__(self) -> str:
@@ -113,6 +116,16 @@ def is_random_segment(segment: str) -> bool:
     return len(segment) >= _MIN_RANDOM and not segment.isupper() and capitals > len(segment) * _MAX_CAPITALS
 
 
+def split_scheme(credential: str) -> tuple[str, str]:
+    """Returns the scheme of a header's credential in lower case, if it has one, and the rest."""
+    match = _SCHEME.fullmatch(credential)
+    return (match[1].lower(), match[2]) if match else ("", credential)
+
+
+def is_compared_by_value(header_name: str) -> bool:
+    return _is_compared(header_name) and not _HAS_OWN_VALUE[header_name]
+
+
 def steps_in_call(steps: Steps, view: int) -> Steps:
     """Turns a place in one of the views into the place in the call."""
     return steps[1:] if view == FIELDS and len(steps) > 1 and steps[1] in _FIELD_ROOTS else steps
@@ -146,9 +159,20 @@ def _places_in_view(places: Iterable[Place], call: OutboundCall, view: int) -> I
 
 def _compared_headers(request: Request) -> Iterator[tuple[str, str]]:
     for name, value in (*request.headers, *request.trailers):
-        # A digest follows from the body, and redaction drops it from one that it changed.
-        if not (_IS_UNCOMPARED[name] or IS_CHECKSUM[name] or name.lower() in DIGESTS):
-            yield name, _PRESENT if _HAS_OWN_VALUE[name] and value else _BOUNDARY.sub("boundary=boundary", value)
+        if is_compared_by_value(name):
+            yield name, _BOUNDARY.sub("boundary=boundary", value)
+        elif _is_compared(name):
+            scheme, rest = split_scheme(value) if IS_CREDENTIAL[name] else ("", value)
+            yield name, f"{scheme} {_only_presence(rest)}".lstrip()
+
+
+def _is_compared(header_name: str) -> bool:
+    """A digest follows from the body, and redaction drops it from one that it changed."""
+    return not (_IS_UNCOMPARED[header_name] or IS_CHECKSUM[header_name] or header_name.lower() in DIGESTS)
+
+
+def _only_presence(value: str) -> str:
+    return value if _UNSET.fullmatch(value) else _PRESENT
 
 
 def _form_text(request: Request) -> str | None:
@@ -168,7 +192,7 @@ def _parse_fields(text: str) -> dict[str, str | list[str]]:
         if not value and (name.isdigit() or is_generated(name)):  # a value without a name, as in `?1767225600`
             values[ANY].append(name)
         else:
-            values[name].append(_PRESENT if value and _OWN_FIELD.fullmatch(name) else value)
+            values[name].append(_only_presence(value) if _OWN_FIELD.fullmatch(name) else value)
     return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
 
 

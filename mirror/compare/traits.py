@@ -44,12 +44,16 @@ MIXED_UP = "mixed_up"  # the candidate's value is one that the old version gave 
 CONSTANT = "constant"  # both versions gave the same two values to another request
 OTHER_DATA = "other_data"  # elsewhere in the body, both targets agree on data that production did not have
 
+# What is known about an outbound call.
+CREDENTIAL = "credential"  # the values are credentials, which a target may have its own of
+
 EXPLAINED = frozenset({FRESH, FILE_TIME, SHARED, PAIRED, NEW})
 LOOKS = frozenset({RANDOM, RECENT, MEASURED, GUESSED, OBSCURED, LARGE})
 # These excuse nothing by themselves. They are weighed with the evidence of the whole run.
 SIGNS = LOOKS.union(
     (OTHER_AGREED, REPEAT_AGREED, CORRECTED, ECHOED, REPEATED, ISSUED),
     (REUSED, REUSED_ALONE, MIXED_UP, CONSTANT, OTHER_DATA),
+    (CREDENTIAL,),
 )
 
 # Durations, in seconds.

@@ -62,6 +62,7 @@ KINDS |= {
     "numeric_ip": replace(KINDS["ip"], pseudonym=numbers.same_shape, accepts=checks.is_numeric_ip),
     "reference": replace(KINDS["secret"], min_echo_length=0),  # such as a request's id in a sentence
     "short_reference": replace(KINDS["secret"], pseudonym=numbers.same_shape, min_echo_length=0),
+    "short_key": replace(KINDS["secret"], min_echo_length=5),
     "opaque": replace(KINDS["secret"], accepts=checks.is_opaque),
     "short_secret": replace(KINDS["secret"], accepts=checks.is_short_secret),
     "long_secret": replace(KINDS["secret"], accepts=checks.is_long_secret),

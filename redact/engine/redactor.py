@@ -49,6 +49,15 @@ class UserName(str):
     __slots__ = ()
 
 
+class ShortKey(str):
+    """Marks one of the `secrets` of an exchange as a key that is removed even if it has only five characters."""
+
+    __slots__ = ()
+
+
+_SECRET_KINDS: dict[type, str] = {UserName: "username", ShortKey: "short_key"}
+
+
 class FoundValues:
     """Collects the sensitive values of exchanges that belong together, such as a request and the calls it caused.
 
@@ -286,7 +295,7 @@ class Redactor:
 def _known_secrets(secrets: Iterable[str]) -> SensitiveValues:
     known: SensitiveValues = {}
     for secret in secrets:
-        echo.add_value(known, str(secret), KINDS["username" if isinstance(secret, UserName) else "secret"], "")
+        echo.add_value(known, str(secret), KINDS[_SECRET_KINDS.get(type(secret), "secret")], "")
     return known
 
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from mirror.capture.calls import RedactedCalls
 from mirror.compare import traits
-from mirror.compare.calls import MESSAGE, CallDifference, steps_in_view, views_of
+from mirror.compare.calls import MESSAGE, CallDifference, is_compared_by_value, steps_in_view, views_of
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.options import CompareOptions
 from mirror.compare.recorded import as_recorded, compare_omitted, compare_recorded
 from mirror.compare.replayed_text import ReplayedText
 from mirror.compare.replies import Reply, compare, have_same_body
 from mirror.exchange import OutboundCall
-from mirror.pipeline.calls.pairing import Attempts, can_pair, content_of, group_attempts, pair
+from mirror.pipeline.calls.pairing import Attempts, can_pair, content_of, group_attempts, is_read, pair
 from redact import Body, RedactedResponse, Replacement
 from redact.model.places import Place, format_steps, parse_steps
 
@@ -57,6 +57,7 @@ def compare_calls(
             is_complete = is_complete and compared.is_complete
         else:
             differences.append(added(attempts.first, DOUBLED if _repeats_another(attempts, list(pairs)) else ""))
+    differences += _doubled_reads(pairs)
     differences += _given_up(pairs, [attempts for attempts in new if attempts not in pairs])
     for attempts in old:
         if attempts not in pairs.values():
@@ -84,6 +85,13 @@ def _given_up(pairs: Mapping[Attempts, Attempts], unpaired: Sequence[Attempts]) 
         stopped_early = len(actual.calls) < len(expected.calls) and actual.has_failed and not expected.has_failed
         if stopped_early and not any(can_pair(expected.first, other.first) for other in unpaired):
             yield CallDifference(_presence("removed"), expected.calls[-1], None, transition=_NOT_RETRIED)
+
+
+def _doubled_reads(pairs: Mapping[Attempts, Attempts]) -> Iterator[CallDifference]:
+    """Yields the reads that the target repeated more often than the old version, although it had its answer."""
+    for actual, expected in pairs.items():
+        if is_read(actual.first) and len(actual.needless) > len(expected.needless):
+            yield added(actual.needless[-1], DOUBLED)
 
 
 def added(call: OutboundCall, transition: str = "") -> CallDifference:
@@ -151,7 +159,8 @@ def _in_view(replacements: Sequence[Replacement], view: int) -> Iterator[Replace
     for found in replacements:
         if found.place.startswith(_REQUEST):
             its_view, steps = steps_in_view(parse_steps(found.place.removeprefix(_REQUEST)))
-            if its_view == view:
+            is_unseen = steps[0] == "header" and not is_compared_by_value(str(steps[1]))  # no view has its value
+            if its_view == view and not is_unseen:
                 yield Replacement(_RESPONSE + format_steps(steps), found.kind, found.how, found.rule)
 
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from mirror.compare.calls import IS_IDEMPOTENCY_KEY, is_random_segment
 from mirror.exchange import OutboundCall
+from mirror.reasons import Failure
 from redact import Request, Response
 from redact.model.content import Unreadable
 
@@ -31,8 +33,12 @@ class Attempts:
     @property
     def has_failed(self) -> bool:
         """Whether its last attempt ended in a way that clients try again after."""
-        reply = self.calls[-1].reply
-        return reply is None or reply.status >= 500 or reply.status in _TRY_AGAIN
+        return _invites_retry(self.calls[-1])
+
+    @property
+    def needless(self) -> list[OutboundCall]:
+        """The attempts that followed a reply which no client tries again after."""
+        return [call for before, call in pairwise(self.calls) if not _invites_retry(before)]
 
     @cached_property
     def content(self) -> tuple[str, bytes]:
@@ -54,6 +60,12 @@ class Attempts:
         if content_of(call.request) == self.content:
             return bool(key) or self.has_failed or is_read(call)
         return bool(key) and self.has_failed  # with a new timestamp or signature
+
+
+def _invites_retry(call: OutboundCall) -> bool:
+    """A status of 0 stands for a connection that was closed without a reply."""
+    status = call.reply.status if call.reply else 0
+    return not status or status >= 500 or status in _TRY_AGAIN or call.failure == Failure.CLOSED
 
 
 def is_read(call: OutboundCall) -> bool:
@@ -120,6 +132,13 @@ def pair(expected: Sequence[Attempts], actual: Sequence[Attempts]) -> dict[Attem
             pairs[new] = old
             taken.add(old)
     return pairs
+
+
+def pair_calls(
+    expected: Iterable[OutboundCall], actual: Iterable[OutboundCall]
+) -> list[tuple[OutboundCall, OutboundCall]]:
+    """Returns the first attempt of each expected call that has a counterpart, with the counterpart's."""
+    return [(old.first, new.first) for new, old in pair(group_attempts(expected), group_attempts(actual)).items()]
 
 
 def _distance(expected: Attempts, actual: Attempts) -> int:
