@@ -103,12 +103,12 @@ def _write_methods(request: Request, path: list[str], settings: CandidateSetting
             return {request.method}
     if settings.writes and any(_any_matches(settings.writes, method, path) for method in {request.method, *overrides}):
         return {request.method}
-    if settings.logout_is_write and not is_declared_read and _is_logout("/".join(path), request.target):
+    if settings.logout_is_write and not is_declared_read and is_logout("/".join(path), request.target):
         return {request.method}
     return set()
 
 
-def _is_logout(path: str, target: str) -> bool:
+def is_logout(path: str, target: str) -> bool:
     text = f"{path} {target}".lower()
     if "out" not in text and "off" not in text:  # This is much faster than the patterns, and settles most requests.
         return False

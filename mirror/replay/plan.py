@@ -1,7 +1,6 @@
 """Decides which records a replay sends, in which order, and why."""
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mirror.config.settings import Settings
@@ -11,22 +10,22 @@ from mirror.replay.catalog import shards
 from mirror.replay.catalog.catalog import Catalog
 from mirror.replay.catalog.rows import RequestKind, Row
 from mirror.replay.coverage import CoverageTracker
+from mirror.replay.dependencies import Dependencies, recorded_order
 from mirror.replay.plan_inputs import PlanInputs
 from mirror.replay.ranking.inputs import Pick, RandomInput
 from mirror.replay.ranking.population import Population
 from mirror.replay.ranking.ranker import Ranker, make_inputs
 from mirror.report.held_methods import HeldMethods
 
-_MAX_SESSION_ROWS = 200  # from a longer session that writes, a request takes along only what it needs
-_MAX_DEPENDENCIES = 1000  # of one request, direct or not
+_MAX_BEFORE_EARLY_ENDING = 10  # requests that a logout or a delete may bring along before it is postponed
 _BUDGET_MARGIN = 2  # a capture fits the budget if it would do so at this many times its recorded durations
 _RECORDED_ORDER_NOTE = (
     "The requests went in their recorded order, because a recorded reply depends on every write before it. "
     "With --baseline they can be ranked."
 )
 _MISSING_WRITES_NOTE = (
-    "The recorded replies may depend on writes outside this shard or filter, which would show as changes. "
-    "--baseline rules that out."
+    "The recorded replies may depend on writes outside this shard or filter. What those explain is not compared, and "
+    "the rest would show as changes. --baseline rules that out."
 )
 NO_REPLIES = "has no replies to compare with; pass --baseline URL, a copy of the old version"
 
@@ -43,7 +42,6 @@ class Plan:
         self.catalog = catalog
         self._settings = settings
         self._inputs = inputs
-        self._picked_ids: set[str] = set()
         self._add_remembered_requests()
 
         all_rows = catalog.rows()
@@ -56,9 +54,16 @@ class Plan:
             self.rows = shards.rows_of_shard(self.rows, catalog.by_id, *settings.replay.shard)
         self._ids_in_scope = None if self.rows is all_rows else {row.id for row in self.rows}
 
-        writing_sessions = {row.session for row in self.rows if _changes_state(row)}  # None stands for no session
-        self.order = self._choose_order(has_writes=bool(writing_sessions))
-        self._rows_by_session = self._group_by_session(writing_sessions - {None})
+        self.order = self._choose_order(has_writes=any(map(_changes_state, self.rows)))
+        # No write may be sent twice, so a shard infers no dependency on another shard's.
+        own_rows = all_rows
+        if settings.replay.shard and inputs.filtered_ids is None:
+            own_rows = self.rows
+        elif settings.replay.shard:
+            own_rows = shards.rows_of_shard(all_rows, catalog.by_id, *settings.replay.shard)
+        self.dependencies = Dependencies(catalog, own_rows)
+        self._all_rows = all_rows
+        self._missed_ids: set[str] = set()
         may_miss_writes = settings.baseline.url is None and self._ids_in_scope is not None
         if may_miss_writes and any(self.is_out_of_scope(row) and _changes_state(row) for row in all_rows):
             self.notes.append(_MISSING_WRITES_NOTE)
@@ -81,6 +86,15 @@ class Plan:
         """
         return self._ids_in_scope is not None and row.id not in self._ids_in_scope
 
+    def is_missed(self, row: Row) -> bool:
+        """Tells whether the row is a write that is picked only so that the sessions know that the targets missed it."""
+        return row.id in self._missed_ids
+
+    def lacks_writes(self, row: Row) -> bool:
+        """Tells whether a row that has just been picked goes out without some write that came before it."""
+        has_every_write = self.order == "recorded" and (self._ids_in_scope is None or self._inputs.repeat)
+        return not has_every_write and self.dependencies.lacks_writes(row)
+
     def skip_reason(self, row: Row) -> Reason | None:
         """Returns the reason why the row is skipped even if there is time for it, or None."""
         if row.reason in INTENTIONAL_REASONS:
@@ -95,6 +109,13 @@ class Plan:
             yield from self._recorded_picks()
         else:
             yield from self._ranked_picks()
+
+    def with_dependencies(self, pick: Pick) -> Iterator[Pick]:
+        """Yields the requests that the pick depends on and then the pick, but none that was picked before."""
+        for row in self._rows_for(pick.row):
+            if row.id not in self.dependencies.picked_ids:
+                self.dependencies.picked_ids.add(row.id)
+                yield pick if row is pick.row else Pick(row, "session", f"needed by {pick.row.id}")
 
     def _choose_order(self, has_writes: bool) -> str:
         """Returns `recorded`, `ranked` or `random`. Writes are safest in their recorded order, so that is preferred."""
@@ -112,15 +133,6 @@ class Plan:
             return "recorded"
         return "recorded" if all_fit and replay.order is None else replay.effective_order
 
-    def _group_by_session(self, sessions: set[str | None]) -> dict[str | None, list[Row]]:
-        """Returns the rows of these sessions, which only an order other than the recorded one needs."""
-        rows_by_session: dict[str | None, list[Row]] = defaultdict(list)
-        if sessions and self.order != "recorded":
-            for row in self.rows:
-                if row.session and row.session in sessions:
-                    rows_by_session[row.session].append(row)
-        return rows_by_session
-
     def _add_remembered_requests(self) -> None:
         """Adds the history's requests that the capture lacks. It keeps no replies, so they need a baseline."""
         can_send = self._settings.baseline.url and self._settings.replay.effective_order == "ranked"
@@ -131,10 +143,29 @@ class Plan:
                     entry.gist = self.catalog.add(entry.record).request_hash
 
     def _recorded_picks(self) -> Iterator[Pick]:
-        rows = self.rows if self._ids_in_scope is None else self._with_dependencies(self.rows, math.inf)
+        rows = self.rows if self._ids_in_scope is None else self._rows_in_scope_with_dependencies()
         if self._settings.replay.pace and not self._settings.candidate.allow_writes:
             rows = sorted(rows, key=lambda row: row.ended - row.took)  # as they arrived, not as they ended
         return (Pick(row, "recorded") for row in rows)
+
+    def _rows_in_scope_with_dependencies(self) -> list[Row]:
+        """Without a baseline, it adds the other writes too, as `is_missed`: they may explain a difference."""
+        dependencies = self.dependencies
+        has_other_writes = any(map(self.is_out_of_scope, dependencies.writes))
+        find = dependencies.with_dependencies if has_other_writes else dependencies.with_needs
+        rows = list(self.rows)
+        dependencies.picked_ids.update(row.id for row in rows)
+        for row in self.rows:
+            needed = [other for other in find(row) if other is not row]
+            dependencies.picked_ids.update(other.id for other in needed)
+            rows += needed
+        if rows and self._settings.baseline.url is None:
+            last = recorded_order(self.rows[-1])
+            earlier_writes = (row for row in self._all_rows if row.written and recorded_order(row) < last)
+            missed = [row for row in earlier_writes if row.id not in dependencies.picked_ids]
+            self._missed_ids = {row.id for row in missed}
+            rows += missed
+        return sorted(rows, key=recorded_order)
 
     def _ranked_picks(self) -> Iterator[Pick]:
         population = self.population
@@ -142,10 +173,24 @@ class Plan:
             ranker = Ranker(population, [RandomInput(population, share=1)])
         else:
             ranker = Ranker(population, make_inputs(population, self.coverage.diff_hints(), self._inputs.history))
-        for ranked_pick in ranker:
-            for pick in self._with_session(ranked_pick):
+        postponed: list[Pick] = []
+
+        def send(picks: Iterable[Pick]) -> Iterator[Pick]:
+            for pick in picks:
+                for needed in self.with_dependencies(pick):
+                    ranker.mark_sent(needed.row)
+                    yield needed
+
+        for pick in ranker:
+            if pick.input == "diversity" and self._ends_much(pick.row):
                 ranker.mark_sent(pick.row)
-                yield pick
+                postponed.append(pick)
+                continue
+            if pick.input == "random":  # A run may not end as `stable` without the postponed ones.
+                yield from send(postponed)
+                postponed.clear()
+            yield from send([pick])
+        yield from send(postponed)
 
     def _repeated_picks(self, ids: list[str]) -> Iterator[Pick]:
         by_id = self.catalog.by_id
@@ -157,37 +202,17 @@ class Plan:
             self.notes.append(f"{missing} of the repeated run's requests had not been read in time.")
         for sent_row in rows:
             # The earlier run lists only what it sent, and not the unsendable rows that it tracked.
-            unsendable = [row for row in self._with_dependencies([sent_row]) if row.reason and row is not sent_row]
+            unsendable = [row for row in self.dependencies.with_needs(sent_row) if row.reason and row is not sent_row]
             for row in (*unsendable, sent_row):
-                self._picked_ids.add(row.id)
+                self.dependencies.picked_ids.add(row.id)
                 yield Pick(row, "repeat")
 
-    def _with_session(self, pick: Pick) -> Iterator[Pick]:
-        """Yields the pick among the rows that it needs, and among the rest of its session if that one writes."""
-        session_rows = self._rows_by_session.get(pick.row.session, ())
-        takes_session = 0 < len(session_rows) <= _MAX_SESSION_ROWS
-        for row in self._with_dependencies(session_rows if takes_session else [pick.row]):
-            self._picked_ids.add(row.id)
-            if row is pick.row:
-                yield pick
-            elif takes_session and row.session == pick.row.session:
-                yield Pick(row, "session", f"beside {pick.row.id}")
-            else:
-                yield Pick(row, "session", f"needed by {pick.row.id}")
+    def _rows_for(self, row: Row) -> list[Row]:
+        return self.dependencies.with_dependencies(row, is_due=lambda earlier: bool(self.population.group_of(earlier)))
 
-    def _with_dependencies(self, rows: Iterable[Row], limit: float = _MAX_DEPENDENCIES) -> list[Row]:
-        """Returns these rows and all that they need, in recorded order, without those that were picked before."""
-        result = [row for row in rows if row.id not in self._picked_ids]
-        result_ids = {row.id for row in result}
-        for row in result:  # the list grows as dependencies are followed
-            if len(result) >= limit:
-                break
-            for needed_id in row.needs:
-                is_new = needed_id not in result_ids and needed_id not in self._picked_ids
-                if is_new and needed_id in self.catalog.by_id:
-                    result_ids.add(needed_id)
-                    result.append(self.catalog.by_id[needed_id])
-        return sorted(result, key=lambda row: (row.ended, row.seq, row.id))
+    def _ends_much(self, row: Row) -> bool:
+        """Tells whether the row is a logout or a delete that many requests must precede. It is then no cheap pick."""
+        return bool(row.written and row.written.ends) and len(self._rows_for(row)) > _MAX_BEFORE_EARLY_ENDING
 
 
 def _changes_state(row: Row) -> bool:

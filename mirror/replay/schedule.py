@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from mirror.capture.manifest import Manifest
+from mirror.capture.record import Record
 from mirror.capture.requests import recorded_answer, restore_request
 from mirror.config.settings import Settings
 from mirror.pipeline.clock import Clock
@@ -39,7 +40,10 @@ class ReplayJob(Job):
     @classmethod
     def load(cls, plan: Plan, row: Row, is_draw: bool = False) -> Self:
         """Reads the row's record. Raises OSError or ValueError if that is gone or damaged."""
-        record = plan.catalog.reader.record(row)
+        return cls.of_record(plan.catalog.reader.record(row), row, is_draw)
+
+    @classmethod
+    def of_record(cls, record: Record, row: Row, is_draw: bool = False) -> Self:
         request = restore_request(record.request)
         answer = recorded_answer(record)
         # A replay sends as fast as it can, so all of a request's wait behind others may be our own doing.
@@ -58,6 +62,7 @@ class ReplaySchedule(Schedule[ReplayJob]):
         self.behind_pace = 0
         self.without_descriptor = 0
         self._settings = settings
+        self._plan = plan
         self._manifest = manifest
         self._clock = clock
         self._budget = budget
@@ -75,7 +80,8 @@ class ReplaySchedule(Schedule[ReplayJob]):
     def admit(self, job: ReplayJob, refusal: Reason | None, queued_bytes: int) -> Reason | None:
         if job.step.is_write:
             self._earlier.note_write(job.request, job.primary.started)
-        return refusal or job.row.reason
+        job.step.lacks_writes = self._plan.lacks_writes(job.row)
+        return refusal or job.row.reason or (Reason.NOT_SELECTED if self._plan.is_missed(job.row) else None)
 
     async def wait_until_due(self, job: ReplayJob) -> None:
         pace = self._settings.replay.pace

@@ -37,6 +37,10 @@ def is_logging_in(path: list[str], action: str) -> bool:
     return bool(_LOGIN_ROUTE.search(route)) and not _REGISTRATION_ROUTE.search(route)
 
 
+def is_deleting(method: str, path: list[str], action: str) -> bool:
+    return method == "DELETE" or bool(_DELETE_ROUTE.search("/".join([*path, action])))
+
+
 class DependencyTracker:
     """Turns exchanges into steps, and stores the values that the primary's replies issue. It looks at no target."""
 
@@ -171,7 +175,7 @@ class DependencyTracker:
             self._depend_on_creates_without_id(step)
         elif step.primary_status >= 400:
             return
-        elif step.method == "DELETE" or _DELETE_ROUTE.search("/".join([*step.path, step.action])):
+        elif is_deleting(step.method, step.path, step.action):
             _mark_deleted(step)
         elif is_allowed and _is_create_without_id(step):
             self._note_create_without_id(step)

@@ -35,6 +35,7 @@ class Rejection(StrEnum):
     FORM = "form shown again"
     EMPTY = "empty list"
     ERRORS = "errors in the reply"
+    LESS_DATA = "less data than recorded"  # where a replay left out earlier writes
 
 
 def classify_rejection(step: Step, reply: Fields[Response]) -> str:

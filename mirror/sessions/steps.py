@@ -181,6 +181,7 @@ class Step:
     creates_without_id: dict[str, int] = field(default_factory=dict)  # earlier creates that showed no id, by resource
     concurrent_writes: list[WriteEffect] = field(default_factory=list)  # that the primary ran at the same time
     effect: WriteEffect | None = None  # if it is a write whose races are looked for
+    lacks_writes: bool = False  # a replay sends it without some of the writes before it
     was_sent_beside_write: bool = False  # so each target may have run the two in another order
     sent: list[Request] = field(default_factory=list)  # the request as each target got it
 

@@ -18,7 +18,8 @@ from mirror.sessions.following import Follower, PseudonymOf
 from mirror.sessions.issued_fields import find_issued_fields
 from mirror.sessions.missed_start import MissedSessionStart
 from mirror.sessions.names import Role
-from mirror.sessions.rejection import is_server_error
+from mirror.sessions.rejection import Rejection, is_server_error
+from mirror.sessions.reply_contents import lacks_data
 from mirror.sessions.rewriting import ReplyTranslator, Translation, rewrite_request, with_baseline_ids
 from mirror.sessions.steps import BASELINE, CANDIDATE, IssuedValue, Origin, Pairing, Step, StepState, Use
 from mirror.sessions.store import SearchableStore
@@ -254,6 +255,14 @@ class Tracker:
                 return Excuse(Reason.NOT_EXERCISED, ExcuseScope.ALIKE, rejection)
             if not is_server_error(rejection):
                 return Excuse(Reason.NOT_EXERCISED, ExcuseScope.ALWAYS, rejection)
+
+        if (
+            step.lacks_writes
+            and baseline_reply
+            and step.reply
+            and lacks_data(baseline_reply.message, step.reply.message)
+        ):
+            return Excuse(Reason.NOT_EXERCISED, ExcuseScope.ALIKE, Rejection.LESS_DATA)
 
         # A baseline has missed the same steps, so it settles the matter if it is expected or has another status.
         baseline_decides = baseline_reply and (self._expects_baseline or baseline_reply.message.status != status)

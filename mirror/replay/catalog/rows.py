@@ -10,12 +10,13 @@ from msgspec import Struct, msgpack
 
 from mirror.capture.operations import action_of
 from mirror.capture.record import Record
-from mirror.capture.requests import recorded_timing, restore_request
+from mirror.capture.requests import recorded_answer, recorded_timing, restore_request
 from mirror.capture.route import is_method_call
 from mirror.config.settings import Settings
 from mirror.exchange import has_answered
 from mirror.pipeline.selection import is_stream, select
-from mirror.reasons import Reason
+from mirror.reasons import INTENTIONAL_REASONS, Reason
+from mirror.replay.catalog.subjects import Written, object_of, written_by
 from mirror.replay.catalog.traits import reply_traits, request_traits
 from mirror.sessions import identity, names
 from mirror.sessions.dependencies import is_logging_in
@@ -63,6 +64,9 @@ class Row(Struct, array_like=True, gc=False, eq=False):
     needs: tuple[str, ...]  # the ids of the records whose replies issued values that this request uses
     has_descriptors: bool = False
     is_held_method: bool = False  # a protobuf call that counts as a write, and is not allowed
+    # These two are set only if writes are allowed: see `subjects.py`.
+    object: int = 0
+    written: Written | None = None  # if it is a write that may be sent, and that changed data in production
     offset: int = 0  # in bytes, of its line in the segment
     size: int = 0
     segment: int = 0  # the segment's number in the catalog
@@ -78,12 +82,16 @@ def make_row(record: Record, settings: Settings) -> Row:
     stored = record.request
     request = None
     is_held_method = False
+    written = None
     try:
         request = restore_request(stored)
         reason, is_write = select(request, settings.candidate)
         is_held_method = reason in (Reason.WRITE, Reason.NO_SCHEMA) and is_method_call(stored)
         reason = reason or _reason_not_to_replay(record, request, settings)
         kind = _kind_of_write(request) if is_write else RequestKind.READ
+        was_refused = record.response is not None and record.response.status >= 400
+        if kind == RequestKind.CHANGE and reason not in INTENTIONAL_REASONS and not was_refused:
+            written = written_by(request, recorded_answer(record).reply)
     except ValueError:
         reason = Reason.UNREADABLE
         kind = RequestKind.READ
@@ -108,6 +116,8 @@ def make_row(record: Record, settings: Settings) -> Row:
         needs=tuple(record.needs),
         is_held_method=is_held_method,
         has_descriptors=record.descriptors is not None,
+        object=object_of(stored.target) if settings.candidate.allow_writes else 0,
+        written=written,
     )
 
 
