@@ -3,12 +3,13 @@
 A job with large bodies is compared and sealed in a fork (`heavy.py`). Its recheck then comes before the comparison,
 since a write that was sent in the meantime could change the second answer.
 
+Any other job waits a moment for others, and they are sealed as a batch (`batch.py`).
+
 If the targets' outbound calls are answered (`calls/`), a job lingers before the seal, for calls that follow the reply.
 """
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from functools import partial
 from typing import Generic, NamedTuple
 
@@ -19,6 +20,7 @@ from mirror.config.settings import Settings
 from mirror.decide.decision import differences_to_recheck
 from mirror.exchange import Answers
 from mirror.pipeline import agreement
+from mirror.pipeline.batch import Batch
 from mirror.pipeline.calls.lingering import Lingering
 from mirror.pipeline.heavy import Finished, HeavyWork, body_bytes, can_be_sealed_alone, finish, may_need_recheck
 from mirror.pipeline.order import Order
@@ -38,10 +40,6 @@ class Unrecorded(NamedTuple):
     reason: Reason
 
 
-class _RecheckAfter(NamedTuple):
-    pause: float
-
-
 class Conclusion(Generic[J]):
     """Whichever of the public methods is given a job, that job reaches `account` exactly once."""
 
@@ -50,6 +48,7 @@ class Conclusion(Generic[J]):
     ) -> None:
         self.accounted = 0  # jobs so far
         self.lingering = Lingering[J](self._finish_compared)
+        self.to_seal = Batch[tuple[J, RawComparison | Reason]](schedule.seal_delay, self._seal_batch)
         self._phases = phases
         self._sender = sender
         self._order = order
@@ -62,20 +61,29 @@ class Conclusion(Generic[J]):
         self._rechecks = Rechecks(settings.candidate.second_asks)
 
     def conclude(self, job: J) -> None:
-        """Takes a job from its final answers to its account, or to its recheck."""
+        """Takes a job from its final answers to its seal, or to its recheck."""
+        answers = job.answers
+        assert answers
+        phases = self._phases
         try:
-            with self._schedule.time_limit():
-                result = self._examine(job)
-            if isinstance(result, _RecheckAfter):
-                self._recheck(job, result.pause)
-                return
-            if result is None:
-                self._finish_later(job)
+            with self._schedule.time_limit():  # These may take long. They tell nobody, so they can be interrupted.
+                phases.correlate(job, answers)
+                is_heavy = self._heavy.is_heavy(job)
+                pause = self._compare_and_choose_recheck(job, answers, is_heavy) if phases.can_compare else None
+            if pause is not None:
+                self._recheck(job, pause)
                 return
         except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
             self.fail(job, error)
             return
-        self.account(job, result)
+        if not phases.can_compare:
+            self.account(job, Unrecorded("skipped", Reason.NOT_COMPARABLE))
+        elif phases.outbound:
+            self.lingering.add(job, phases.outbound.linger)
+        elif job.comparison and not is_heavy:
+            self.to_seal.add((job, job.comparison), job.size)
+        else:
+            self._finish_compared(job)
 
     def skip(self, job: J, reason: Reason) -> None:
         """Ends a job that the targets have not answered, and tells its session so."""
@@ -85,11 +93,13 @@ class Conclusion(Generic[J]):
             if wants_record and not job.record and self._heavy.is_heavy(job):
                 self._finish_in_fork(job, reason)
                 return
-            result = self._phases.seal(job, reason) if wants_record else Unrecorded("skipped", reason)
         except Exception as error:  # noqa: BLE001  it costs only this job
             self.fail(job, error)
             return
-        self.account(job, result)
+        if wants_record:
+            self.to_seal.add((job, reason), job.size)
+        else:
+            self.account(job, Unrecorded("skipped", reason))
 
     def fail(self, job: J, error: Exception | OutOfTime) -> None:
         """Ends a job for which a phase raised this error."""
@@ -105,9 +115,14 @@ class Conclusion(Generic[J]):
         if reason:
             self.skip(job, reason)
             return
-        answers = job.answers
-        assert answers
-        self._end_in_overtime(job, lambda: self._phases.seal(job, self._phases.compare(job, answers)))
+        assert job.answers
+        try:
+            with self._schedule.time_limit(is_overtime=True):
+                comparison = self._phases.compare(job, job.answers)
+        except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
+            self.fail(job, error)
+            return
+        self.to_seal.add((job, comparison), job.size)
 
     def account(self, job: J, result: Redacted | Unrecorded) -> None:
         """Ends the job, by giving its result to the sink."""
@@ -122,26 +137,13 @@ class Conclusion(Generic[J]):
                 result = Unrecorded("dropped", self._sink.report_error(job, error))
         self._sink.count(job, *result)
 
-    def _examine(self, job: J) -> Redacted | Unrecorded | _RecheckAfter | None:
-        """Runs the phases that may take long without an `await`. They tell nobody, so they can be interrupted.
-
-        Returns None if the rest is heavy work, or must wait for the linger.
-        """
-        assert job.answers
-        self._phases.correlate(job, job.answers)
-        if not self._phases.can_compare:
-            return Unrecorded("skipped", Reason.NOT_COMPARABLE)
-        is_heavy = self._heavy.is_heavy(job)
-        if not (is_heavy and self._heavy.is_heavy_to_compare(job)):
-            self._compare_first_answers(job, job.answers)
-        pause = self._choose_recheck(job, job.answers)
-        if pause is not None:
-            return _RecheckAfter(pause)
-        return (
-            self._phases.seal(job, job.comparison)
-            if job.comparison and not (is_heavy or self._phases.outbound)
-            else None
-        )
+    def _compare_and_choose_recheck(self, job: J, answers: Answers, is_heavy: bool) -> float | None:
+        """Compares the answers unless that is heavy work. Returns the pause before the recheck, if it gets one."""
+        if is_heavy and self._heavy.is_heavy_to_compare(job):
+            may_differ = may_need_recheck(job, answers)
+        else:
+            may_differ = bool(self._compare_first_answers(job, answers).differences)
+        return self._choose_recheck(job, answers) if may_differ else None
 
     def _compare_first_answers(self, job: J, answers: Answers) -> RawComparison:
         job.comparison = self._phases.compare(job, answers)
@@ -152,8 +154,7 @@ class Conclusion(Generic[J]):
     def _choose_recheck(self, job: J, answers: Answers) -> float | None:
         """Returns the seconds to wait before the job's recheck, or None if it gets none."""
         comparison = job.comparison
-        may_differ = comparison.differences if comparison else may_need_recheck(job, answers)
-        if not (may_differ and self._rechecks.is_enabled) or job.step.is_write or self._sender.is_closed:
+        if not self._rechecks.is_enabled or job.step.is_write or self._sender.is_closed:
             return None
         if comparison is None:
             pause = self._rechecks.choose_uncompared(self._route(job))
@@ -167,10 +168,8 @@ class Conclusion(Generic[J]):
         return pause
 
     def _open_differences(self, job: J, comparison: RawComparison, answers: Answers) -> list[RawDifference]:
-        request = job.step.request.message
-        return differences_to_recheck(
-            comparison.differences, answers.excuse, request, self._phases.settings.compare.ignore
-        )
+        ignored = self._phases.settings.compare.ignore
+        return differences_to_recheck(comparison.differences, answers.excuse, job.step.request.message, ignored)
 
     def _route(self, job: J) -> str:
         return job.record.route if job.record else self._phases.sealer.route(job.step.request.message)
@@ -202,45 +201,57 @@ class Conclusion(Generic[J]):
         except (Exception, OutOfTime) as error:  # noqa: BLE001  the first comparison still stands
             self._sink.report_error(job, error)
         if self._phases.outbound:
-            self._finish_later(job)
+            self.lingering.add(job, self._phases.outbound.linger)
         else:
             self._finish_compared(job)
 
-    def _finish_later(self, job: J) -> None:
-        if self._phases.outbound:
-            self.lingering.add(job, self._phases.outbound.linger)
-        else:
-            self._finish_in_fork(job)
-
     def _finish_compared(self, job: J) -> None:
-        self._end_in_overtime(job, partial(self._seal_if_light, job))
+        try:
+            comparison = None if self._heavy.is_heavy(job) else job.comparison
+            if comparison is None:
+                self._finish_in_fork(job)
+                return
+        except Exception as error:  # noqa: BLE001  it costs only this job
+            self.fail(job, error)
+            return
+        self.to_seal.add((job, comparison), job.size)
 
-    def _seal_if_light(self, job: J) -> Redacted | None:
-        return self._phases.seal(job, job.comparison) if job.comparison and not self._heavy.is_heavy(job) else None
+    def _seal_batch(self, batch: list[tuple[J, RawComparison | Reason]]) -> None:
+        records = []
+        for job, result in batch:
+            try:
+                records.append((job, self._seal(job, result)))
+            except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
+                self.fail(job, error)
+        for job, sealed in records:
+            self.account(job, sealed)
+
+    def _seal(self, job: J, result: RawComparison | Reason) -> Redacted:
+        if isinstance(result, Reason):
+            return self._phases.seal(job, result)
+        with self._schedule.time_limit(is_overtime=True):
+            return self._phases.seal(job, result)
 
     def _finish_in_fork(self, job: J, skip_reason: Reason | None = None) -> None:
         """Has a fork make the job's record. The job goes on in `_on_finished`."""
+        self.to_seal.flush()  # The fork must know what the earlier jobs teach the sealer.
+        sealer = self._phases.sealer
         if job.primary.reply and not job.record:  # A login may follow this page before the fork has ended.
-            self._phases.sealer.logins.skim_form(job.primary.reply)
+            sealer.logins.skim_form(job.primary.reply)
         on_end = partial(self._on_finished, job)
         result = skip_reason or job.comparison
-        if (
-            result
-            and not (job.record or self._phases.outbound)
-            and can_be_sealed_alone(self._phases.sealer, job.to_seal(result))
-        ):
-            self._heavy.start_sealing(job, self._phases.sealer, job.to_seal(result), on_end)
+        if result and not (job.record or self._phases.outbound) and can_be_sealed_alone(sealer, job.to_seal(result)):
+            self._heavy.start_sealing(job, sealer, job.to_seal(result), on_end)
         else:
             self._heavy.start(job, partial(self._finish, job, skip_reason), on_end)
 
     def _finish(self, job: J, skip_reason: Reason | None) -> Finished:
         """Runs in the fork."""
-        seen_values = self._phases.comparer.seen_values.start_journal()
-        return finish(
-            self._phases.sealer,
-            seen_values,
-            lambda: self._phases.seal(job, skip_reason or self._complete_comparison(job)),
-        )
+
+        def make_record() -> Redacted:
+            return self._phases.seal(job, skip_reason or self._complete_comparison(job))
+
+        return finish(self._phases.sealer, self._phases.comparer.seen_values.start_journal(), make_record)
 
     def _complete_comparison(self, job: J) -> RawComparison:
         answers = job.answers
@@ -264,18 +275,5 @@ class Conclusion(Generic[J]):
                 self._phases.comparer.note_compared_elsewhere(request, job.primary, job.answers, job.record is not None)
         except Exception as error:  # noqa: BLE001  it costs only this job
             self.account(job, Unrecorded("dropped", self._sink.report_error(job, error)))
-            return
-        self.account(job, sealed)
-
-    def _end_in_overtime(self, job: J, make_record: Callable[[], Redacted | None]) -> None:
-        """`make_record` returns None if that is heavy work."""
-        try:
-            with self._schedule.time_limit(is_overtime=True):
-                sealed = make_record()
-            if sealed is None:
-                self._finish_in_fork(job)
-                return
-        except (Exception, OutOfTime) as error:  # noqa: BLE001  it costs only this job
-            self.fail(job, error)
             return
         self.account(job, sealed)

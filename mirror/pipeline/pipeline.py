@@ -7,8 +7,8 @@
 The phases that do not wait are in `phases.py`, and the way from the answers to the account is in `conclusion.py`.
 
 A job may leave early, but each reaches `account` exactly once, and is sealed at most once. To keep that true, a job is
-in one place at a time: the queue, the sender, the retries, the linger, or the heavy work. Whoever takes it out passes
-it on or accounts for it before the next `await`.
+in one place at a time: the queue, the sender, the retries, the linger, the batch to seal, or the heavy work. Whoever
+takes it out passes it on or accounts for it before the next `await`.
 """
 
 import asyncio
@@ -150,6 +150,7 @@ class Pipeline(Generic[J]):
             await self._retry_next()
             await self.sender.wait_until_idle()
         await self._conclusion.lingering.wait_until_empty()
+        self._conclusion.to_seal.flush()
         await self.heavy.wait_until_idle()
 
     async def close(self, is_quick: Callable[[], bool] = lambda: False) -> None:
@@ -165,6 +166,7 @@ class Pipeline(Generic[J]):
             else:
                 self._conclusion.cut_off(self._dequeue(self.queue[0]))
                 await asyncio.sleep(0)
+        self._conclusion.to_seal.flush()
         await self.heavy.close()
 
     async def _wait(self, job: J, held_up: float) -> Reason | None:

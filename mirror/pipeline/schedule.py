@@ -33,6 +33,7 @@ class Schedule(Generic[J]):
     window: float = math.inf  # a lower limit than `concurrency`, which may change at any time
     max_heavy_bytes: int | None = None  # past this, jobs with large bodies are dropped; with None, the sending waits
     unfinished_reason = Reason.SHUTDOWN  # for such a job that is still being worked on when the run ends
+    seal_delay = 0.0  # seconds for which a job may wait for others to be sealed with
 
     def admit(self, job: J, refusal: Reason | None, queued_bytes: int) -> Reason | None:
         """Sees every tracked job, and returns why it is not to be queued. `refusal` is the select phase's reason."""

@@ -45,6 +45,8 @@ class LiveJob(Job):
 class LiveSchedule(Schedule[LiveJob]):
     """Samples, bounds the queue and the rate, keeps to production's pace, and backs off during an outage."""
 
+    seal_delay = 0.05
+
     def __init__(
         self,
         settings: Settings,
