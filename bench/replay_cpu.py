@@ -10,7 +10,7 @@ import uvloop
 
 from bench import peak
 from bench.proxy.services import KINDS, Traffic
-from bench.worker import make_exchange
+from bench.worker import Target, make_exchange
 from mirror.capture.seal import Sealer
 from mirror.config.load import load
 from mirror.exchange import Answer
@@ -18,19 +18,6 @@ from mirror.process.messages import MessageCopy
 from redact import Key, Redactor, Request, Response
 
 _SECRET = "k" * 32
-
-
-class _Target(asyncio.Protocol):
-    """Answers each request from `replies`, by its target."""
-
-    def __init__(self, replies: dict[bytes, bytes]) -> None:
-        self._replies = replies
-
-    def connection_made(self, transport) -> None:
-        self._transport = transport
-
-    def data_received(self, data: bytes) -> None:
-        self._transport.write(self._replies[data.split(b" ", 2)[1]])
 
 
 def _headers(message: MessageCopy) -> list[tuple[str, str]]:
@@ -59,7 +46,7 @@ def _cpu_of_children() -> float:
 
 async def measure(folder: Path, replies: dict[bytes, bytes], sides: tuple[str, ...]) -> tuple[int, float]:
     """Returns how many requests matched, and the CPU seconds of all the replay's processes."""
-    async with await asyncio.get_running_loop().create_server(lambda: _Target(replies), "127.0.0.1", 0) as server:
+    async with await asyncio.get_running_loop().create_server(lambda: Target(replies), "127.0.0.1", 0) as server:
         _, port = server.sockets[0].getsockname()
         flags = [f"--{side}=http://127.0.0.1:{port}" for side in sides]
         flags += ["--exhaustive", "--budget=1h", "--key-file=key"]

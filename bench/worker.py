@@ -1,19 +1,21 @@
 """Times the worker's job in one process, by phase, on the exchanges of `bench.proxy`.
 
-Everything from the copy to the segment on disk is real, except that the candidate answers without a socket.
+Everything from the copy to the segment on disk is real. The candidate is another process, on loopback.
 """
 
 import argparse
 import asyncio
+import contextlib
 import cProfile
 import gc
+import multiprocessing
 import pstats
 import random
+import socket
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from string import Template, ascii_lowercase
 from types import SimpleNamespace
 
@@ -23,17 +25,17 @@ from bench.proxy.services import KINDS, Traffic, order_template
 from mirror.config.load import RawSetting, load
 from mirror.pipeline.clock import SystemClock
 from mirror.pipeline.conclusion import Conclusion
-from mirror.pipeline.http1 import Http1Transport
+from mirror.pipeline.http import HttpTransport
 from mirror.pipeline.phases import Phases
+from mirror.process.fork_pool import ForkPool, Limits
 from mirror.process.messages import Copy, MessageCopy, Stats
-from mirror.wire.connection import Connection
 from mirror.worker.run import Run
 from mirror.worker.settings import WorkerSettings
 from mirror.worker.sink import LiveSink
 
 _PHASES = ("select", "track", "rewrite", "correlate", "compare", "seal")
 _BATCH = 32  # copies that reach the worker together
-_AGE = 2.0  # seconds by which a copy is late, so that no write waits for what may race with it
+_BATCH_INTERVAL = 0.032  # seconds
 _REQUEST_FIELDS = (
     "\r\nHost: shop.test"
     "\r\nUser-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"
@@ -73,35 +75,39 @@ def make_exchange(traffic: Traffic, number: int) -> tuple[Copy, bytes]:
         target = f"/orders/{number}/items"
         request.body = _POSTED.format_map(values).encode()
         request.fields += b"\r\nContent-Type: application/json\r\nContent-Length: %d" % len(request.body)
-    copy = Copy(
-        0, 0, number, 0.001, False, traffic.method.encode(), target.encode(), request, 200, reply("shipped"), ""
-    )
+    copy = Copy(0, 0, number, 0.02, False, traffic.method.encode(), target.encode(), request, 200, reply("shipped"), "")
     candidate = reply("held" if traffic.differs else "shipped")
     return copy, b"HTTP/1.1 200 OK%b\r\n\r\n%b" % (candidate.fields, candidate.body)
 
 
-class _Connection(Connection):
-    """Answers each request from `replies`, by its target, in the loop's next turn."""
-
-    transport = SimpleNamespace(is_closing=bool, get_write_buffer_size=int, abort=bool)
+class Target(asyncio.Protocol):
+    """Answers each request from `replies`, by its target."""
 
     def __init__(self, replies: dict[bytes, bytes]) -> None:
-        super().__init__(None)
         self._replies = replies
-        self._call_soon = asyncio.get_running_loop().call_soon
 
-    def write(self, data: bytes) -> None:
-        self._call_soon(self.data_received, self._replies[data.split(b" ", 2)[1]])
+    def connection_made(self, transport) -> None:
+        self._transport = transport
 
-    def silence(self) -> None:
-        return None
+    def data_received(self, data: bytes) -> None:
+        self._transport.write(self._replies[data.split(b" ", 2)[1]])
 
 
-class _Candidate(Http1Transport):
-    def __init__(self, replies: dict[bytes, bytes], *arguments) -> None:
-        super().__init__(*arguments)
-        acquire = self._pool.acquire
-        self._pool.acquire = lambda: acquire() or _Connection(replies)
+@contextlib.contextmanager
+def _candidate(replies: dict[bytes, bytes]) -> Iterator[int]:
+    """Runs the candidate, and yields its port."""
+
+    async def serve() -> None:
+        server = await asyncio.get_running_loop().create_server(lambda: Target(replies), sock=listener)
+        await server.serve_forever()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        process = multiprocessing.get_context("fork").Process(target=lambda: uvloop.run(serve()))
+        process.start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            process.kill()
 
 
 class _Supervisor:
@@ -136,54 +142,59 @@ def _time_phases(spent: Counter[str]) -> None:
     Conclusion.account = timed("account", Conclusion.account)
 
 
-async def _measure(traffic: Traffic, count: int, rounds: int, folder: str, profile: cProfile.Profile | None) -> None:
+def measure(traffic: Traffic, count: int, rounds: int, profile: cProfile.Profile | None) -> None:
+    """Prints the least time that each phase took in any round. An extra round comes first, to warm up."""
+    exchanges = [make_exchange(traffic, number + 1) for number in range(count * (rounds + 1))]
+    copies = [[copy for copy, _ in exchanges[start : start + count]] for start in range(0, len(exchanges), count)]
+    replies = {copy.target: reply for copy, reply in exchanges}
+    with _candidate(replies) as port, tempfile.TemporaryDirectory() as folder:
+        uvloop.run(_run_rounds(copies, port, folder, profile))
+
+
+async def _run_rounds(rounds: list[list[Copy]], port: int, folder: str, profile: cProfile.Profile | None) -> None:
     values = {
         "primary.url": "http://127.0.0.1:1",
-        "candidate.url": "http://127.0.0.1:2",
-        "candidate.allow_writes": ["*"],
+        "candidate.url": f"http://127.0.0.1:{port}",
+        "candidate.allow_writes": [] if rounds[0][0].method == b"GET" else ["*"],
         "admin.listen": "127.0.0.1:3",
         "capture.dir": folder,
     }
     settings = load(None, {}, [RawSetting(name, value, "benchmark") for name, value in values.items()])
     config = WorkerSettings(settings, b"k" * 32, "run", time.monotonic())
     supervisor = _Supervisor()
-    replies: dict[bytes, bytes] = {}
     sink = LiveSink(config, supervisor, SystemClock(), 2**30)
-    run = Run(config, supervisor, sink, SystemClock(), partial(_Candidate, replies))
+    run = Run(config, supervisor, sink, SystemClock(), HttpTransport, ForkPool(Limits(), None))
     gc.freeze()
     gc.set_threshold(20_000)
 
     async def work(copies: list[Copy]) -> None:
         for start in range(0, len(copies), _BATCH):
             for copy in copies[start : start + _BATCH]:
-                copy.time = time.time() - _AGE
-                copy.started = time.monotonic() - _AGE
+                copy.time = time.time() - copy.duration
+                copy.started = time.monotonic() - copy.duration
                 run.submit(0, copy)
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(_BATCH_INTERVAL)
         while supervisor.outcomes.total() < copies[-1].seq:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.1)
             sink.send_stats({})
 
     spent = Counter[str]()
     if not profile:
         _time_phases(spent)
     results = []
-    for turn in range(rounds + 1):  # the first one warms up
-        exchanges = [make_exchange(traffic, turn * count + number + 1) for number in range(count)]
-        replies.clear()
-        replies.update((copy.target, reply) for copy, reply in exchanges)
+    for turn, copies in enumerate(rounds):
         spent.clear()
         if profile and turn:
             profile.enable()
         began = time.process_time()
-        await work([copy for copy, _ in exchanges])
+        await work(copies)
         total = time.process_time() - began
         if profile:
             profile.disable()
         results.append({**spent, "the rest": total - spent.total(), "total": total})
     await run.close()
     await sink.close()
-    least = {name: min(result[name] for result in results[1:]) / count * 1e6 for name in results[-1]}
+    least = {name: min(result[name] for result in results[1:]) / len(rounds[0]) * 1e6 for name in results[-1]}
     print("CPU µs per exchange:", ", ".join(f"{name} {micros:.0f}" for name, micros in least.items()))
     print("Outcomes:", ", ".join(f"{name.strip()} {number}" for name, number in supervisor.outcomes.items()))
 
@@ -197,8 +208,7 @@ def main() -> None:
     parser.add_argument("--profile", metavar="FILE", help="write cProfile's statistics there, and print the top")
     arguments = parser.parse_args()
     profile = cProfile.Profile() if arguments.profile else None
-    with tempfile.TemporaryDirectory() as folder:
-        uvloop.run(_measure(kinds[arguments.traffic], arguments.count, arguments.rounds, folder, profile))
+    measure(kinds[arguments.traffic], arguments.count, arguments.rounds, profile)
     if profile:
         profile.dump_stats(arguments.profile)
         pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(30)

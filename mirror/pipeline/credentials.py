@@ -44,6 +44,8 @@ class Credentials:
 
     @property
     def fields(self) -> dict[Place, str]:
+        if not self._values:
+            return {}
         return {supplied.place: value for supplied, value in self._values.items() if supplied.place}
 
     @property

@@ -94,7 +94,7 @@ class HeavyWork:
 
     def is_heavy(self, job: Job) -> bool:
         """Whether what is left to do for the job, with the answers that it has so far, takes long."""
-        if self._forks is None:
+        if self._forks is None or _is_small(job):
             return False
         first, *others = list(map(_decompressed, _different_replies(job))) or [b""]
         if job.record and not (others or _is_against_record(job)):  # Its request and its reply are redacted already.
@@ -166,6 +166,21 @@ def may_need_recheck(job: Job, answers: Answers) -> bool:
     expected = (answers.baseline if answers.baseline and is_baseline_expected else job.primary).reply
     actual = answers.candidate.reply
     return bool(expected and actual and expected.status == actual.status and not are_same(expected, actual))
+
+
+def _is_small(job: Job) -> bool:
+    """Tells quickly that a job with a single try is not heavy, even if all its replies differ."""
+    answers = job.answers
+    if job.recheck:
+        return False
+    request, first = job.request, job.primary.reply
+    size = len(_decompressed(request)) if request.body else 0
+    if first:
+        size += len(_decompressed(first))
+    for answer in (answers.candidate, answers.baseline, answers.earlier) if answers else ():
+        if answer and answer.reply and not (first and answer.reply.body == first.body):
+            size += _CHANGED_WEIGHT * len(_decompressed(answer.reply))
+    return size < HEAVY_BYTES
 
 
 def _is_against_record(job: Job) -> bool:

@@ -218,7 +218,7 @@ class Sender:
             if len(sends) == 1:
                 answers = Answers(await sends[0]())
             else:
-                answers = Answers(*await asyncio.gather(sends[0](), sends[1]()))
+                answers = await _ask_both(*sends)
         finally:
             self._pending.remove(pending)
             slots.release()
@@ -234,16 +234,16 @@ class Sender:
     def _spawn(
         self, tasks: set[asyncio.Task[Answers]], sending: Coroutine[None, None, Answers], on_end: OnEnd
     ) -> asyncio.Task[Answers]:
-        def finish(task: asyncio.Task[Answers]) -> None:
-            self._in_flight.discard(task)
-            self._rechecks.discard(task)
-            self._one_ended.set()
-            on_end(task)
-
-        task = asyncio.create_task(sending)
+        task = asyncio.get_running_loop().create_task(sending)
         tasks.add(task)
-        task.add_done_callback(finish)
+        task.add_done_callback(partial(self._finish, on_end))
         return task
+
+    def _finish(self, on_end: OnEnd, task: asyncio.Task[Answers]) -> None:
+        self._in_flight.discard(task)
+        self._rechecks.discard(task)
+        self._one_ended.set()
+        on_end(task)
 
     async def _wait_for_rechecks(self) -> None:
         self._end_pauses.set()
@@ -252,6 +252,14 @@ class Sender:
                 await self.next_end()
         finally:
             self._end_pauses.clear()
+
+
+async def _ask_both(ask_candidate: Send, ask_baseline: Send) -> Answers:
+    baseline = asyncio.ensure_future(ask_baseline())
+    try:
+        return Answers(await ask_candidate(), await baseline)
+    finally:
+        baseline.cancel()
 
 
 async def _start_transports(transports: list[Transport], on_failure: Callable[[str], None]) -> None:

@@ -3,12 +3,12 @@
 import base64
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from mirror.sessions.field import BODY, FIRST_JSON_VALUE, Field
-from mirror.sessions.layout import Slot, is_id_key
+from mirror.sessions.field import BODY, Field
+from mirror.sessions.layout import is_id_key
 from mirror.sessions.names import names_a_token
 from redact.model import content
 from redact.model.document import Document
@@ -18,6 +18,7 @@ from redact.model.formats.base import Confidence
 from redact.model.formats.outline import Outline
 from redact.model.headers import split_basic
 from redact.model.places import TEXT, Steps
+from redact.model.routes import split_target
 from redact.model.tree import Elements, Leaf, Malformed, Members, Tree
 
 MAX_FIELDS = 50_000  # of one body; the rest is searched as plain text
@@ -28,6 +29,7 @@ _COOKIE = re.compile(r'([^=;\s]++)\s*=\s*+("?+)([^;]*?[^;\s])\2(?=\s*+(?:;|\Z))'
 _ETAG = re.compile(r'"([^"]+)"|^([^",*]+)$')
 _LINK_URL = re.compile(r"<([^<>]+)>")
 _URL = re.compile(r"(?:https?://|/|\?)\S{1,4000}")
+_URL_STARTS = ("http", "/", "?")
 _LONE_ID_OR_TOKEN = re.compile(r'\s*"?([0-9]{1,19}|(?=[^0-9]*[0-9])[\w.+/=-]{16,4096})"?\s*')
 _PARAMETERS_ELSEWHERE = re.compile(r"(?i)[;#{]|%(?:2[35]|3[bf]|7b)")  # than between the `&` of one query
 _ID_LIST = re.compile(r"[0-9]+(?:,[0-9]+){1,1000}")
@@ -62,7 +64,7 @@ _BASIC_CODEC = Codec(re.compile(".+"), lambda match: _basic_secret(match[0]), _w
 
 def _field(steps: Steps, names: tuple[str, ...], leaf: Leaf, within: int | Field) -> Field:
     raw, start, codec = leaf
-    return Field(steps, names, raw, start, codec, within, codec.decode(raw))
+    return Field(steps, names, names[-1] if names else "", raw, start, codec, within, codec.decode(raw))
 
 
 def whole_body(text: str) -> Field:
@@ -112,6 +114,14 @@ def header_fields(name: str, value: str, index: int) -> Iterator[Field]:
             yield _field(steps, (name,), (value[start:], start, _BASIC_CODEC), index)
 
 
+def may_have_long_field(url_text: str, length: int) -> bool:
+    """Tells quickly whether `url_fields` may find a segment or a parameter's value of this length."""
+    _, path, query = split_target(url_text)
+    if ";" in url_text or "#" in query or max(map(len, path.split("/"))) >= length:
+        return True
+    return len(query) > length and any(len(parameter.partition("=")[2]) >= length for parameter in query.split("&"))
+
+
 def body_fields(document: Document) -> Iterator[Field]:
     if document.multipart:
         yield from _multipart_fields(document.multipart)
@@ -150,7 +160,7 @@ def _tree_fields(tree: Tree, steps: Steps, names: tuple[str, ...], within: int |
     if isinstance(tree, tuple):
         field = _field(steps, names, tree, within)
         yield field
-        yield from _pieces(field)
+        yield from pieces(field)
     elif isinstance(tree, Members):
         for raw_name, start, value in zip(tree.names, tree.starts, tree.values, strict=True):
             name = tree.codec.decode(raw_name)
@@ -170,20 +180,19 @@ def _tree_fields(tree: Tree, steps: Steps, names: tuple[str, ...], within: int |
             yield from _tree_fields(value, steps, names, within)
 
 
-def outline_fields(outline: Outline, slots: Iterable[Slot]) -> Iterator[Field]:
-    """Yields for these slots of a JSON body what `body_fields` does, without parsing it."""
-    strings, numbers = outline.strings, outline.numbers
-    for index, place in slots:
-        part = FIRST_JSON_VALUE - index
-        if index >= len(strings):
-            number = numbers[index - len(strings)]
-            yield Field(place.steps, place.names, number, 0, json.NUMBER, part, number)
-            continue
-        raw = strings[index]
-        field = Field(place.steps, place.names, raw, 0, json.STRING, part, json.STRING.decode(raw))
+def any_has_pieces(fields: list[Field]) -> bool:
+    may_have = [
+        field for field in fields if "," in field.text or "{" in field.text or field.text.startswith(_URL_STARTS)
+    ]
+    return any(map(pieces, may_have))
+
+
+def with_pieces(fields: list[Field], key_parts: Container[int | Field]) -> Iterator[Field]:
+    """Yields a JSON body's fields, each followed by its pieces. Those within `key_parts` are names, and have none."""
+    for field in fields:
         yield field
-        if not place.is_key:
-            yield from _pieces(field)
+        if field.within not in key_parts:
+            yield from pieces(field)
 
 
 def strings_with_token_pieces(outline: Outline) -> set[int]:
@@ -208,17 +217,17 @@ def _may_have_token_piece(text: str) -> bool:
     return any(names_a_token(form.FORM.decode(parameter.partition("=")[0])) for parameter in query.split("&"))
 
 
-def _pieces(field: Field) -> Iterable[Field]:
+def pieces(field: Field) -> list[Field]:
     """Returns the fields inside one that is a URL, a GraphQL query or a list of ids."""
     text = field.text
-    if _URL.fullmatch(text):
-        return url_fields(text, field, field.steps)
+    if text.startswith(_URL_STARTS) and _URL.fullmatch(text):
+        return list(url_fields(text, field, field.steps))
     if "{" in text and field.name == "query":
         return _graphql_fields(field)
     if "," in text and field.name.lower().endswith(("id", "ids")) and _ID_LIST.fullmatch(text):
         numbers = re.finditer("[0-9]+", text)
         return [_field(field.steps, field.names, (number[0], number.start(), PLAIN), field) for number in numbers]
-    return ()
+    return []
 
 
 def _graphql_fields(query: Field) -> list[Field]:
@@ -242,6 +251,7 @@ def _name_variables_after_arguments(fields: list[Field]) -> None:
         match field.names:
             case ("variables", variable, *inner_names) if variable in arguments_by_variable:
                 field.names = (*arguments_by_variable[variable], *inner_names)
+                field.name = field.names[-1]
 
 
 def _page_fields(page: html.Page, text: str) -> Iterator[Field]:

@@ -52,7 +52,7 @@ def _differing_tokens(primary: Fields[Response], reply: Fields[Response]) -> Ite
     in_head = ((field, reply.counterpart(field)) for field in primary.head)
     in_body: Iterable[tuple[Field, Field | None]] | None = ()
     if reply.message.body != primary.message.body:
-        in_body = primary.changed_in_body(reply)
+        in_body = primary.in_body.changed_texts(reply.in_body, MIN_WORD)
     if in_body is None:
         in_body = _in_lists_as_long(primary, reply)
     for field, counterpart in chain(in_head, in_body):
@@ -104,7 +104,8 @@ class Follower:
         if not self._values:
             return []
         taken = {use.field for use in (*step.uses, *step.referer_uses)}
-        searched = step.request if pseudonym_of else step.request.in_parts_where(self._values.may_find)
+        request = step.request
+        searched = request.long_fields(MIN_WORD) if pseudonym_of else request.in_parts_where(self._values.may_find)
         fields = [field for field in searched if len(field.text) >= MIN_WORD and field not in taken]
         uses = list(self._scopes.find_uses(step, fields, "request", self._values))
         if pseudonym_of and not uses:

@@ -101,7 +101,7 @@ def _searched_in_body(step: Step, reply: Fields[Response]) -> list[Field]:
         return reply.body
     text = reply.text.lower()
     if step.is_write or any(map(text.__contains__, _TOKEN_HINTS)):
-        return reply.body if _may_show_created_ids(step, text) else reply.body_tokens
+        return reply.body if _may_show_created_ids(step, text) else reply.in_body.tokens
     for resource in step.creates_without_id:
         if resource in step.resources or names.last_word(resource)[:_RESOURCE_HINT_LENGTH] in text:
             return reply.body

@@ -1,9 +1,9 @@
 """Works out the place of each value in a JSON body from its outline, once for all bodies of one shape."""
 
 import re
-from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, repeat
 
+from mirror.sessions.field import FIRST_JSON_VALUE, Field, PlaceKey, place_key_of
 from mirror.sessions.names import names_a_token
 from redact.model.document import Document
 from redact.model.formats import json
@@ -24,9 +24,9 @@ _LITERALS_AS_L = bytes.maketrans(b"uf", b"LL")  # each literal has one of these 
 
 # Sizes, in bytes.
 _CACHE_SIZE = 4 * 1024 * 1024
-_MAX_CACHED = _CACHE_SIZE // 16  # a larger body's shape seldom comes again
-_SLOT_SIZE = 100
-_PLACE_SIZE = 400
+_MAX_CACHED = _CACHE_SIZE // 8  # a larger body's shape seldom comes again
+_SLOT_SIZE = 280  # with its columns in `Slots`
+_PLACE_SIZE = 500
 _STEP_SIZE = 16
 _NAME_SIZE = 60
 
@@ -55,30 +55,81 @@ def value_starts(text: str) -> list[int]:
     return strings + numbers
 
 
-@dataclass(slots=True, repr=False, eq=False)
 class JsonPlace:
-    """The `steps` and `names` that the fields at one place share."""
+    """What the fields at one place share."""
 
-    steps: Steps
-    names: tuple[str, ...]
-    is_key: bool = False  # the values are the names of an object that maps ids
+    __slots__ = ("is_key", "key", "name", "names", "steps")
+
+    def __init__(self, steps: Steps, names: tuple[str, ...], is_key: bool = False) -> None:
+        """`is_key` says that the values are the names of an object that maps ids."""
+        self.steps = steps
+        self.names = names
+        self.name = names[-1] if names else ""
+        self.key = place_key_of(steps, names)
+        self.is_key = is_key
 
 
 Slot = tuple[int, JsonPlace]  # a value's index among an outline's strings and then its numbers, and its place
 
 
+def slot_field(outline: Outline, slot: Slot) -> Field:
+    """Returns the field in one slot, without its keys."""
+    index, place = slot
+    strings = outline.strings
+    raw, codec = (
+        (strings[index], json.STRING) if index < len(strings) else (outline.numbers[index - len(strings)], json.NUMBER)
+    )
+    return Field(place.steps, place.names, place.name, raw, 0, codec, FIRST_JSON_VALUE - index, codec.decode(raw))
+
+
+class Slots:
+    """Has all that the fields in some slots are made of but their values, with one list for each attribute."""
+
+    def __init__(self, slots: list[Slot], string_count: int) -> None:
+        self.indexes = [index for index, _ in slots]
+        self.key_parts = {FIRST_JSON_VALUE - index for index, place in slots if place.is_key}
+        self._steps = [place.steps for _, place in slots]
+        self._names = [place.names for _, place in slots]
+        self._last_names = [place.name for _, place in slots]
+        self._codecs = [json.STRING if index < string_count else json.NUMBER for index in self.indexes]
+        self._parts = [FIRST_JSON_VALUE - index for index in self.indexes]
+        self._place_keys = [place.key for _, place in slots]
+        self._keys = []
+        counts: dict[PlaceKey, int] = {}
+        for place_key in self._place_keys:
+            number = counts[place_key] = counts.get(place_key, -1) + 1
+            self._keys.append((place_key, number))
+
+    def fields(self, outline: Outline) -> list[Field]:
+        """Returns the field in each slot, without its pieces. `map` makes them several times faster than a loop."""
+        if not self.indexes:
+            return []
+        raws = list(map((outline.strings + outline.numbers).__getitem__, self.indexes))
+        texts = list(map(json.STRING.decode, raws)) if "\\" in "".join(raws) else raws
+        places = self._steps, self._names, self._last_names
+        return list(
+            map(Field, *places, raws, repeat(0), self._codecs, self._parts, texts, self._place_keys, self._keys)
+        )
+
+
 class Layout:
     """The slots of a body's values, in the order of its text."""
 
-    def __init__(self, slots: list[Slot]) -> None:
+    def __init__(self, slots: list[Slot], string_count: int) -> None:
         self.slots = slots
+        self._string_count = string_count
 
     @cached_property
-    def token_slots(self) -> list[Slot]:
+    def all_slots(self) -> Slots:
+        return Slots(self.slots, self._string_count)
+
+    @cached_property
+    def token_slots(self) -> Slots:
         """The slots that are named like tokens."""
-        places = {place for _, place in self.slots}
-        token_places = {place for place in places if place.names and names_a_token(place.names[-1])}
-        return [slot for slot in self.slots if slot[1] in token_places] if token_places else []
+        token_places = {place for place in {place for _, place in self.slots} if names_a_token(place.name)}
+        return Slots(
+            [slot for slot in self.slots if slot[1] in token_places] if token_places else [], self._string_count
+        )
 
 
 class _Node:
@@ -129,7 +180,7 @@ class _Layouts:
         slots = _find_slots(skeleton, outline.strings) if is_valid else None
         if slots is None:
             return None
-        layout = Layout(slots)
+        layout = Layout(slots, len(outline.strings))
         if len(slots) * _SLOT_SIZE <= _MAX_CACHED and (size := _size_of(skeleton, names, slots)) <= _MAX_CACHED:
             if self._size + size > _CACHE_SIZE:
                 self._by_shape.clear()

@@ -69,8 +69,7 @@ _PAGING_NAMES = frozenset({"page", "pages", "order", "position", "index"})  # ou
 _SAME_RESOURCE_NAMES = frozenset({"parent", "parent_id", "parentid", "since_id", "max_id"})
 
 # These match values.
-_TOKEN_TEXT = re.compile(r"[\w+/=.~:|%$*!-]{8,8192}", re.ASCII)
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:T.*)?")
+_TOKEN_TEXT = re.compile(r"(?!\d{4}-\d\d-\d\d(?:T|\Z))[\w+/=.~:|%$*!-]{8,8192}+", re.ASCII)  # but no date
 _UNLIKE_A_WORD = re.compile(r"\d|[A-Za-z]{20}|\A[a-f]+\Z")
 _RANDOM_MIX = re.compile(
     r"\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z]|[a-z][A-Z].*[a-z][A-Z]"  # digits or capitals come and go
@@ -107,12 +106,17 @@ def role(field: Field) -> Role:
     """Returns what the field's value is for. A path segment has no name, so only its look can tell."""
     name = field.name
     if field.steps[0] == "cookie":
-        if _role_of_name(name) == Role.CSRF:
-            return Role.CSRF
-        return Role.CREDENTIAL if SESSION_COOKIE.search(name) else Role.COOKIE
+        return _role_of_cookie(name)
     if not name:
         return Role.ID if field.names and looks_like_an_id(field.text) else Role.OTHER
     return _role_of_name(name)
+
+
+@_cached_if_short
+def _role_of_cookie(name: str) -> Role:
+    if _role_of_name(name) == Role.CSRF:
+        return Role.CSRF
+    return Role.CREDENTIAL if SESSION_COOKIE.search(name) else Role.COOKIE
 
 
 def names_a_token(name: str) -> bool:
@@ -139,18 +143,16 @@ def _role_of_name(name: str) -> Role:
 
 def is_distinctive(text: str) -> bool:
     """Whether the value is unusual enough to be recognised wherever it stands. `7` and `open` are not."""
-    return _has_form_of_token(text) and (bool(_UNLIKE_A_WORD.search(text[:_MAX_SEARCHED])) or _is_mixed(text))
+    if not _TOKEN_TEXT.fullmatch(text):
+        return False
+    return _UNLIKE_A_WORD.search(text, 0, _MAX_SEARCHED) is not None or _is_mixed(text)
 
 
 def is_random(text: str, min_length: int = 20) -> bool:
     """Whether the value is a UUID, or long enough and as mixed as the output of a random generator."""
     if len(text) == _UUID_LENGTH and UUID.fullmatch(text):
         return True
-    return len(text) >= min_length and _has_form_of_token(text) and _is_mixed(text)
-
-
-def _has_form_of_token(text: str) -> bool:
-    return _TOKEN_TEXT.fullmatch(text) is not None and not _DATE.fullmatch(text)
+    return len(text) >= min_length and _TOKEN_TEXT.fullmatch(text) is not None and _is_mixed(text)
 
 
 def _is_mixed(text: str) -> bool:

@@ -13,7 +13,6 @@ from mirror.sessions.steps import BASELINE, IssuedValue, Pairing, Step, TargetVa
 from mirror.sessions.store import ANYWHERE, SearchableStore
 from redact import Request, Response, holds_pseudonym
 from redact.model.edits import apply
-from redact.model.headers import header
 from redact.model.places import Place, Steps
 
 _UNLIMITED = 1 << 40  # the size and the expiry of a store that serves one reply
@@ -77,15 +76,23 @@ class _Replacements:
     """Maps the target values in one reply to the expected values that replace them."""
 
     def __init__(self) -> None:
-        self.distinctive = SearchableStore[str](_UNLIMITED, _UNLIMITED)  # replaced wherever they stand
+        self.distinctive: dict[str, str] = {}  # replaced wherever they stand
         self.short: dict[tuple[PlaceKey, str], str] = {}  # replaced only as a whole field, and only at that place
 
     def changes_in(self, reply: Fields[Response], include_body: bool) -> list[Change]:
         if not (self.distinctive or self.short):
             return []
+        fields = list(reply) if include_body else reply.head
+        distinctive: SearchableStore[str] = SearchableStore(_UNLIMITED, _UNLIMITED)
+        for target_text, expected in self.distinctive.items():
+            distinctive.put((ANYWHERE, target_text), expected)
+        searched = set(distinctive.select([field.text for field in fields]))
         changes: list[Change] = []
-        for field in reply if include_body else reply.head:
-            changes += [(field, *match) for match in self.distinctive.find(field.text)]
+        for index, field in enumerate(fields):
+            if index in searched:
+                changes += [(field, *match) for match in distinctive.find(field.text)]
+            if not self.short:
+                continue
             expected_text = self.short.get((field.place_key, field.text))
             if expected_text is not None:
                 changes.append((field, 0, len(field.text), expected_text))
@@ -147,7 +154,7 @@ class ReplyTranslator:
                 # A server may quote or escape a value for the characters that it happens to have.
                 cookie_changes.append((counterpart.cookie, 0, len(counterpart.cookie.text), use.field.cookie.text))
             if names.is_distinctive(target_text):
-                replacements.distinctive.put((ANYWHERE, target_text), use.text)
+                replacements.distinctive[target_text] = use.text
             else:
                 replacements.short[use.field.place_key, target_text] = use.text
         if self._expected_is_redacted:
@@ -211,7 +218,7 @@ def _add_request_ids(replacements: _Replacements, step: Step, target: int) -> No
     for use in step.uses:
         target_text = _equal_target_text(use.issued, target) if use.issued.role == Role.ID else None
         if target_text and names.is_distinctive(target_text):
-            replacements.distinctive.put((ANYWHERE, target_text), use.issued.text)
+            replacements.distinctive[target_text] = use.issued.text
 
 
 def _places_with_equal_values(expected: Fields[Response], reply: Fields[Response]) -> set[PlaceKey]:
@@ -247,7 +254,7 @@ def _changes_in_visible_text(
 
     A record has pseudonyms for the longer numbers in such text, so the comparison could not pair them afterwards.
     """
-    if "html" not in header(reply.message.headers, "content-type") or not reply.body:
+    if "html" not in reply.in_body.document.content_type or not reply.body:
         return
     page = reply.body[-1]
     if page.steps != ("body",):

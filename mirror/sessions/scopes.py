@@ -8,6 +8,7 @@ from mirror.sessions.field import Field
 from mirror.sessions.names import Role
 from mirror.sessions.steps import IssuedField, IssuedValue, Step, Use
 from mirror.sessions.store import ANYWHERE, Key, SearchableStore
+from redact.model.places import Place
 
 _MAX_RESOURCES = 1000  # in each table that is learned from traffic
 _MAX_SEGMENTS = 32  # of one path that are read
@@ -57,27 +58,18 @@ class Scopes:
     def new_issued_value(self, step: Step, issued_field: IssuedField) -> IssuedValue | None:
         """Returns the value to store for a reply's field, or None if it has no scope or the user forbids pairing it."""
         field, role, is_guess = issued_field
-        bans = [
-            pair
-            for pair in self._forbidden_pairs
-            if not pair.issued_at or step.is_at(pair.issued_at, field, "response")
-        ]
-        is_banned_everywhere = any(not ban.used_at for ban in bans)
-        key = None if is_banned_everywhere else self.issued_key(step, field, is_guess)
+        forbidden_places = self._forbidden_places(step, field) if self._forbidden_pairs else ()
+        if forbidden_places is None:
+            return None
+        key = self.issued_key(step, field, is_guess)
         if key is None:
             return None
         scope, text = key
         if role == Role.ID and scope != ANYWHERE and len(self.id_scopes) < _MAX_RESOURCES:
             self.id_scopes[scope] = None
-        return IssuedValue(
-            scope,
-            text,
-            role,
-            step.origin,
-            forbidden_places=tuple(place for ban in bans for place in ban.used_at),
-            guessed_at=(step.resources, field.steps) if is_guess else None,
-            cookie_name=field.name if field.cookie else "",
-        )
+        guessed_at = (step.resources, field.steps) if is_guess else None
+        cookie_name = field.name if field.cookie else ""
+        return IssuedValue(scope, text, role, step.origin, {}, forbidden_places, guessed_at, cookie_name)
 
     def issued_key(self, step: Step, field: Field, is_guess: bool) -> Key | None:
         """Returns the key under which the value of a reply's field is stored, if it can have one."""
@@ -100,9 +92,9 @@ class Scopes:
         self, step: Step, fields: Iterable[Field], side: str, store: SearchableStore[IssuedValue]
     ) -> Iterator[Use]:
         """Yields the stored values in these fields: distinctive ones anywhere in a text, others as a whole field."""
-        if not store:
-            return
-        for field in fields:
+        listed = list(fields) if store else []
+        for index in store.select([field.text for field in listed]) if listed else ():
+            field = listed[index]
             matches = list(store.find(field.text))
             if not matches and store.has_scoped(field.text) and _may_be_scoped(field):
                 for scope in self._scopes_of(step, field, side):
@@ -110,7 +102,7 @@ class Scopes:
                         matches.append((0, len(field.text), issued))
                         break
             for start, end, issued in matches:
-                if not _is_forbidden(step, field, side, issued):
+                if not (issued.forbidden_places and _is_forbidden(step, field, side, issued)):
                     yield Use(field, start, end, issued)
 
     def find_under_other_names(
@@ -128,6 +120,13 @@ class Scopes:
             issued = store.get((scope, field.text))
             if issued and not _is_forbidden(step, field, "response", issued):
                 yield issued
+
+    def _forbidden_places(self, step: Step, field: Field) -> tuple[Place, ...] | None:
+        """Returns where the user forbids replacing the value of a reply's field, or None if that is everywhere."""
+        bans = [
+            ban for ban in self._forbidden_pairs if not ban.issued_at or step.is_at(ban.issued_at, field, "response")
+        ]
+        return tuple(place for ban in bans for place in ban.used_at) if all(ban.used_at for ban in bans) else None
 
     def _scopes_of(self, step: Step, field: Field, side: str) -> Iterator[str]:
         """Yields the scopes that a short value in this field may have, the likeliest first."""

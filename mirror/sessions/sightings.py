@@ -1,9 +1,10 @@
 """Remembers where production first showed each long word, which tells a new value from one that was seen before."""
 
 import re
-from typing import NamedTuple
 from urllib.parse import unquote
 from weakref import ref
+
+from msgspec import Struct
 
 from mirror.sessions import names
 from mirror.sessions.fields import Fields
@@ -22,7 +23,7 @@ _MAX_SEARCHED = 256 * 1024  # characters of one message
 _ENTRY_SIZE = 400  # bytes for one word, with its share of a `Sighting`
 
 
-class Sighting(NamedTuple):
+class Sighting(Struct, gc=False):
     """The message in which production first showed a word."""
 
     time: float
@@ -45,17 +46,12 @@ class Sightings:
         Returns the words in the request that a reply was the first to show.
         """
         sent_back = []
+        origin = step.origin
         if request_words := words_in(step.request):
-            self._note(
-                request_words, Sighting(step.primary.started, step.origin.id, ref(step.origin), is_in_reply=False)
-            )
-            sent_back = [word for word in request_words if self._newer[hash(word)].is_in_reply]
-        if step.reply:
-            step.reply_words = words_in(step.reply)
-        if step.reply_words:
-            self._note(
-                step.reply_words, Sighting(step.primary.time, step.origin.id, ref(step.origin), is_in_reply=True)
-            )
+            sent_back = self._note(request_words, Sighting(step.primary.started, origin.id, ref(origin), False))
+        if step.reply and (reply_words := words_in(step.reply)):
+            step.reply_words = reply_words
+            self._note(reply_words, Sighting(step.primary.time, origin.id, ref(origin), True))
         if len(self._newer) > self._generation_size:
             self._older = self._newer
             self._newer = {}
@@ -83,9 +79,18 @@ class Sightings:
             return not sighting.is_in_reply
         return sighting.time <= step.primary.started
 
-    def _note(self, words: list[str], sighting: Sighting) -> None:
-        for digest in set(map(hash, words)).difference(self._newer):
-            self._newer[digest] = self._older.get(digest, sighting)
+    def _note(self, words: list[str], sighting: Sighting) -> list[str]:
+        """Returns the words that a reply was the first to show."""
+        newer = self._newer
+        from_replies = []
+        for word in words:
+            digest = hash(word)
+            first = newer.get(digest)
+            if first is None:
+                first = newer[digest] = self._older.get(digest, sighting)
+            if first.is_in_reply:
+                from_replies.append(word)
+        return from_replies
 
 
 def words_in(fields: Fields[Request] | Fields[Response]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,7 @@ _PREFIX_LENGTH = 8  # every distinctive text has at least this many characters
 _ENTRY_OVERHEAD = 1000  # bytes, for the objects around one entry
 _NEGLIGIBLE_SIZE = 100  # bytes, for which that overhead has room
 _COPIES_OF_TEXT = 3  # the primary's value and that of each target
+_MAX_SELECTING_WORDS = 16  # each is looked for in every text
 _WORD_PREFIX = re.compile(rf"(?<![A-Za-z0-9])(?=([^\s\"<>]{{{_PREFIX_LENGTH}}}))")
 _BLANK_OTHERS = re.sub(rb"[^A-Za-z0-9]", b" ", bytes(range(256)))
 
@@ -67,17 +68,17 @@ class Store(Generic[T]):
 
     def put(self, key: Key, item: T, is_lasting: bool = True, extra_size: int = 0) -> None:
         """Stores the item, and evicts what no longer fits. `extra_size` is for long texts that it keeps alive."""
-        for tier in self._tiers:
-            if key in tier.entries:
-                tier.size -= tier.entries.pop(key)[1]
-                break
+        tier = self._lasting if key in self._lasting.entries else self._short_lived
+        if old := tier.entries.pop(key, None):
+            tier.size -= old[1]
         else:
             self._note_added(key)
         size = _entry_size(key) + extra_size
         tier = self._lasting if is_lasting else self._short_lived
         tier.entries[key] = self._now, size, item
         tier.size += size
-        self._trim(tier)
+        while tier.size > self._max_tier_size:
+            self._evict_from(tier)
 
     def resize(self, key: Key, extra_size: int) -> None:
         """Changes an entry's `extra_size`, and evicts what no longer fits."""
@@ -89,7 +90,8 @@ class Store(Generic[T]):
                 size = _entry_size(key) + extra_size
                 tier.entries[key] = last_used, size, item
                 tier.size += size - old_size
-                self._trim(tier)
+                while tier.size > self._max_tier_size:
+                    self._evict_from(tier)
 
     def get(self, key: Key) -> T | None:
         """Returns the item, if there is one, and counts that as a use."""
@@ -99,10 +101,6 @@ class Store(Generic[T]):
                 tier.entries[key] = self._now, size, item
                 return item
         return None
-
-    def _trim(self, tier: _Tier[T]) -> None:
-        while tier.size > self._max_tier_size:
-            self._evict_from(tier)
 
     def _evict_from(self, tier: _Tier[T]) -> None:
         key, (_, size, _) = tier.entries.popitem(last=False)
@@ -130,6 +128,13 @@ class SearchableStore(Store[T]):
         """Tells quickly whether a key of any scope may stand in the text as a whole word. It never misses one."""
         return not self._longest_words.keys().isdisjoint(_words(text)) or b"" in self._longest_words
 
+    def select(self, texts: list[str]) -> Iterable[int]:
+        """Returns, in order, the index of every text for which `may_find` holds, and maybe of others."""
+        words = self._longest_words.keys() & _words(" ".join(texts))
+        if len(words) > _MAX_SELECTING_WORDS or b"" in self._longest_words:
+            return range(len(texts))
+        return sorted({index for word in map(bytes.decode, words) for index, text in enumerate(texts) if word in text})
+
     def has_scoped(self, text: str) -> bool:
         """Whether a key has this text, in any scope other than `ANYWHERE`."""
         return text in self._scoped_texts
@@ -140,6 +145,9 @@ class SearchableStore(Store[T]):
         Of keys that start at the same position the longest wins, and matches do not overlap.
         """
         if len(text) < _PREFIX_LENGTH or not self.may_find(text):
+            return
+        if _WORD_PREFIX.match(text) and (whole := self.get((ANYWHERE, text))) is not None:
+            yield 0, len(text), whole
             return
         previous_end = 0
         for prefix in _WORD_PREFIX.finditer(text):

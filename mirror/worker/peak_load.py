@@ -2,7 +2,8 @@
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from operator import add, itemgetter
+from itertools import compress, repeat
+from operator import add, itemgetter, le, sub
 
 _MEMORY = 60.0  # seconds for which a peak counts
 # The numbers of requests whose shortest time span is kept. They are the round ones, as the limits on rates are.
@@ -13,6 +14,7 @@ _COUNTS = (
 )
 HISTORY = _COUNTS[-1]  # requests; no peak is about more than these
 _at_counts_from_end = itemgetter(*[-count for count in _COUNTS])
+_at_counts_before_last = itemgetter(*[-count - 1 for count in _COUNTS])
 
 
 class PeakLoad:
@@ -23,9 +25,9 @@ class PeakLoad:
         # The requests are shared out among as few clients as could have sent them, each client one at a time. This
         # holds the sorted times at which each client's last request ended.
         self._clients: list[float] = []
-        # By a count n: the shortest time from the start of a request to that of the n-th after it, and when that was.
-        self._spans = dict.fromkeys(_COUNTS, math.inf)
-        self._spans_seen = dict.fromkeys(_COUNTS, -math.inf)
+        # For each count n: the shortest time from a request's start to that of the n-th after it, and when that was.
+        self._spans = [math.inf] * len(_COUNTS)
+        self._spans_seen = [-math.inf] * len(_COUNTS)
         self._oldest_seen = -math.inf  # no later than any of those
         self._limits = [-math.inf] * len(_COUNTS)  # the spans, with no limit in place of one that is too long
 
@@ -71,15 +73,16 @@ class PeakLoad:
 
     def _measure_spans(self, last: int, now: float) -> None:
         starts = self._starts
-        start = starts[last]
-        shorter = [count for count, shortest in self._spans.items() if start - starts[last - count] <= shortest]
-        for count in shorter:
-            span = self._spans[count] = start - starts[last - count]
-            self._spans_seen[count] = now
-            self._limits[_COUNTS.index(count)] = span if span < _MEMORY else -math.inf
+        is_latest = last == len(starts) - 1
+        earlier = _at_counts_before_last(starts) if is_latest else [starts[last - count] for count in _COUNTS]
+        spans = list(map(sub, repeat(starts[last]), earlier))
+        for index in compress(range(len(spans)), map(le, spans, self._spans)):
+            span = self._spans[index] = spans[index]
+            self._spans_seen[index] = now
+            self._limits[index] = span if span < _MEMORY else -math.inf
 
     def _forget_spans(self, before: float) -> None:
-        for count, seen in self._spans_seen.items():
+        for index, seen in enumerate(self._spans_seen):
             if seen < before:
-                self._spans[count] = math.inf
-        self._oldest_seen = min(self._spans_seen.values())
+                self._spans[index] = math.inf
+        self._oldest_seen = min(self._spans_seen)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mirror.capture.record import Record
 from mirror.config.settings import Settings
@@ -34,12 +34,12 @@ class LiveJob(Job):
     link: int = 0  # the number of the link on which its copy came
     source: int = 0  # the serving process that made the copy
     started: float = 0  # when the request arrived, by the monotonic clock
+    ended: float = field(init=False)  # when production's reply did
     sent: float = 0  # when the targets were asked, by the same clock; a recheck does not change it
     late_at_admission: float = 0  # seconds by which it came late, less the schedule's `_held_up` at that moment
 
-    @property
-    def ended(self) -> float:
-        return self.started + self.primary.duration
+    def __post_init__(self) -> None:
+        self.ended = self.started + self.primary.duration
 
 
 class LiveSchedule(Schedule[LiveJob]):

@@ -43,28 +43,41 @@ class Body(Struct, omit_defaults=True, frozen=True):
 class _Message:
     """Keeps a raw message's Document, so that everything that is handed the message shares one parse of its body."""
 
-    __slots__ = ("_document",)
+    __slots__ = ("_document", "_document_headers")
 
     headers: Headers
     body: bytes | Body
     decoded: Decoded | None
     _document: Document | None
+    _document_headers: Headers | None  # a copy of those that the Document was last found to agree with
 
     @property
     def document(self) -> Document:
         """The body's views. They are empty if the body was omitted."""
-        body = self.body if isinstance(self.body, bytes) else b""
-        if self.decoded:
-            content_type, encoding = "application/json", ""
-        else:
-            content_type = header(self.headers, "content-type")
-            encoding = header(self.headers, "content-encoding")
         cached: Document | None = getattr(self, "_document", None)
         # A caller may have changed the message since.
-        if cached and cached.raw is body and (cached.content_type, cached.content_encoding) == (content_type, encoding):
+        if cached and cached.raw is self.body and self._document_headers == self.headers and not self.decoded:
             return cached
-        self._document = Document(body, content_type, encoding)
-        return self._document
+        body = self.body if isinstance(self.body, bytes) else b""
+        content_type, encoding = self._body_headers()
+        if not (
+            cached and cached.raw is body and (cached.content_type, cached.content_encoding) == (content_type, encoding)
+        ):
+            cached = self._document = Document(body, content_type, encoding)
+        self._document_headers = None if self.decoded else self.headers[:]
+        return cached
+
+    def share_document(self, other: Self) -> bool:
+        """Takes the other message's Document if it is for an equal body, and returns whether it was."""
+        if self.body != other.body:
+            return False
+        document = other.document
+        if self._body_headers() != (document.content_type, document.content_encoding):
+            return False
+        self.body = other.body
+        self._document = document
+        self._document_headers = None if self.decoded else self.headers[:]
+        return True
 
     def release_document(self) -> None:
         """Frees the views. Call it on a message that is kept under a limit that counts only its bytes."""
@@ -74,7 +87,14 @@ class _Message:
         """Returns a changed copy. It shares this message's Document if the body and its headers are the same."""
         copy: Self = dataclasses.replace(self, **changes)  # type: ignore[type-var]
         copy._document = self.document
+        copy._document_headers = None
         return copy
+
+    def _body_headers(self) -> tuple[str, str]:
+        """Returns the body's content type and encoding."""
+        if self.decoded:
+            return "application/json", ""
+        return header(self.headers, "content-type"), header(self.headers, "content-encoding")
 
 
 @dataclass(slots=True, repr=False)

@@ -62,12 +62,18 @@ def random_replies(count):
 
 def plain(message):
     fields = Fields(message)
-    fields._outline = None
+    if message.body:
+        fields.in_body._outline = lambda: None
     return fields
 
 
+def layout_of(fields):
+    outline = fields.in_body._outline()
+    return outline and fields.in_body._layout(outline)
+
+
 def described(fields):
-    return [(field.steps, field.names, field.raw, field.text, field.codec, field.key) for field in fields]
+    return [(field.steps, field.names, field.name, field.raw, field.text, field.codec, field.key) for field in fields]
 
 
 def test_a_layout_gives_the_fields_and_the_edits_that_parsing_gives():
@@ -78,19 +84,19 @@ def test_a_layout_gives_the_fields_and_the_edits_that_parsing_gives():
             assert described(fast.body) == described(slow.body)
             edited = [side.with_changes((field, 0, 1, 'é"') for field in side.body[::2]).body for side in (fast, slow)]
             assert edited[0] == edited[1]
-            with_layout += fast._layout is not None
+            with_layout += layout_of(fast) is not None
     assert 200 < with_layout < 240
 
 
 def test_the_fields_with_a_tokens_name_are_found_without_the_others(monkeypatch):
-    monkeypatch.setattr("mirror.sessions.fields._LARGE_BODY", 30)
+    monkeypatch.setattr("mirror.sessions.body_fields._LARGE_BODY", 30)
 
     def tokens(fields):
         return described(field for field in fields if names.names_a_token(field.name))
 
     nested = 0
     for _, reply in random_replies(300):
-        found = Fields(reply).body_tokens
+        found = Fields(reply).in_body.tokens
         assert tokens(found) == tokens(plain(reply).body)
         nested += any(field.is_nested for field in found)
     assert nested > 30
@@ -102,9 +108,9 @@ def test_the_fields_with_a_tokens_name_are_found_without_the_others(monkeypatch)
 def test_the_rows_of_a_list_are_not_searched_for_its_cursor(cursor, texts):
     rows = [{"id": number, "image": f"/images/{number}?width=80"} for number in range(200)]
     fields = Fields(Response(200, [JSON], json.dumps({"items": rows, "next": cursor}).encode()))
-    assert [field.text for field in fields.body_tokens] == texts
-    assert "body" not in vars(fields)
-    assert ("_layout" in vars(fields)) == bool(cursor)
+    assert [field.text for field in fields.in_body.tokens] == texts
+    assert "all" not in vars(fields.in_body)
+    assert bool(fields.in_body._found_layout) == bool(cursor)
 
 
 def test_the_changed_fields_are_those_that_differ_from_their_counterparts():
@@ -113,9 +119,11 @@ def test_the_changed_fields_are_those_that_differ_from_their_counterparts():
 
     compared = 0
     for one, other in random_replies(200):
-        if changed := Fields(one).changed_in_body(Fields(other)):
+        if changed := Fields(one).in_body.changed_texts(Fields(other).in_body, 2):
             counterpart = plain(other).counterpart
-            assert texts(changed) == texts((field, counterpart(field)) for field in plain(one).body)
+            assert texts(changed) == texts(
+                (field, counterpart(field)) for field in plain(one).body if len(field.raw) >= 2
+            )
             compared += 1
     assert compared > 5
 
@@ -123,27 +131,27 @@ def test_the_changed_fields_are_those_that_differ_from_their_counterparts():
 @pytest.mark.parametrize(("depth", "has_layout"), [(200, True), (201, False)])
 def test_a_layout_is_no_deeper_than_the_parser_goes(depth, has_layout):
     reply = Response(200, [JSON], b"[" * depth + b"7" + b"]" * depth)
-    assert (Fields(reply)._layout is not None) == has_layout
+    assert (layout_of(Fields(reply)) is not None) == has_layout
     assert described(Fields(reply).body) == described(plain(reply).body)
 
 
 def test_old_layouts_are_forgotten(monkeypatch):
-    def layout_of(name):
-        return Fields(Response(200, [JSON], json.dumps({name: 1}).encode()))._layout
+    def layout_for(name):
+        return layout_of(Fields(Response(200, [JSON], json.dumps({name: 1}).encode())))
 
     monkeypatch.setattr(layout, "_CACHE_SIZE", 20_000)
-    first = layout_of("first")
-    assert layout_of("first") is first
+    first = layout_for("first")
+    assert layout_for("first") is first
     for length in range(40):
-        layout_of("a" * length)
-    assert layout_of("first") is not first
+        layout_for("a" * length)
+    assert layout_for("first") is not first
 
 
 def test_a_released_outline_is_made_again():
     fields = Fields(Response(200, [JSON], b'{"next": "a", "id": 7}'))
-    [token] = fields.body_tokens
+    [token] = fields.in_body.tokens
     fields.release_outline()
-    assert "_outline" not in vars(fields)
+    assert "outline" not in vars(fields.in_body.document)
     assert [field.text for field in fields.body] == ["a", "7"]
     assert fields.with_changes([(token, 0, 1, "b")]).body == b'{"next": "b", "id": 7}'
 
@@ -177,6 +185,31 @@ def test_no_part_that_has_a_stored_value_is_passed_over():
                 assert not stands_in(field.text)
                 passed_over += 1
     assert passed_over > 500
+
+
+def test_no_long_field_is_passed_over():
+    found = 0
+    for request in random_requests(150):
+        for length in (3, 12):
+            fields = Fields(request)
+            long_fields = fields.long_fields(length)
+            assert long_fields == [field for field in fields if len(field.text) >= length]
+            found += len(long_fields)
+    assert found > 500
+
+
+def test_a_store_selects_every_text_in_which_it_may_find_a_key():
+    rng = random.Random(3)
+    left_out = 0
+    for _ in range(100):
+        store = SearchableStore(10**6, 60)
+        for value in rng.sample(VALUES, 2):
+            store.put((ANYWHERE, value), True)
+        texts = [text_value(rng) for _ in range(8)]
+        selected = list(store.select(texts))
+        assert {index for index, text in enumerate(texts) if store.may_find(text)} <= set(selected)
+        left_out += len(texts) - len(selected)
+    assert left_out > 100
 
 
 def test_a_store_finds_no_trace_of_what_it_has_evicted():

@@ -1,0 +1,154 @@
+"""Lists the values in a body as fields. Messages with equal bodies can share the result."""
+
+from collections.abc import Iterable
+from copy import copy
+from itertools import islice
+from operator import ne
+
+from mirror.sessions import extraction
+from mirror.sessions.extraction import MAX_FIELDS
+from mirror.sessions.field import Field, FieldKey, with_keys
+from mirror.sessions.layout import Layout, Slots, find_layout, names_with_values, slot_field, value_starts
+from mirror.sessions.names import names_a_token
+from redact.model.content import Unreadable
+from redact.model.document import Document
+from redact.model.formats.outline import Outline
+from redact.model.lazy import cached_property
+from redact.model.tree import Malformed
+
+_LARGE_BODY = 4000  # characters, from which it pays to look at the names before working out a layout
+
+
+class BodyFields:
+    """The fields of one body. They are extracted on first use."""
+
+    def __init__(self, document: Document) -> None:
+        self.text, self.charset = _text_and_charset(document)  # both are empty if the body is not text
+        self.document = document
+        self._found_layout: Layout | None = None
+
+    @cached_property
+    def all(self) -> list[Field]:
+        """Where the fields cannot cover the body, the last one is its whole text."""
+        if not self.text:
+            return []
+        outline = self._outline()
+        layout = outline and self._layout(outline)
+        if outline and layout:
+            return self._in_slots(outline, layout.all_slots)
+        return self._collect(extraction.body_fields(self.document))
+
+    @cached_property
+    def tokens(self) -> list[Field]:
+        """The fields that are named like tokens. Of JSON it extracts only those, and else it has all fields.
+
+        They equal those in `all`, but need not be the same objects.
+        """
+        outline = self._outline()
+        if outline is None:
+            return self.all
+        indexes = extraction.strings_with_token_pieces(outline)
+        if not indexes and len(self.text) > _LARGE_BODY and not any(map(names_a_token, names_with_values(outline))):
+            return []
+        layout = self._layout(outline)
+        if layout is None:
+            return self.all
+        slots = layout.token_slots
+        if indexes:
+            indexes.update(slots.indexes)
+            slots = Slots([slot for slot in layout.slots if slot[0] in indexes], len(outline.strings))
+        fields = self._in_slots(outline, slots)
+        return fields if len(fields) == len(slots.indexes) and not indexes else _named_like_tokens(fields)
+
+    @cached_property
+    def by_key(self) -> dict[FieldKey, Field]:
+        return {field.key: field for field in self.all}
+
+    @cached_property
+    def tokens_by_key(self) -> dict[FieldKey, Field]:
+        return {field.key: field for field in self.tokens}
+
+    @cached_property
+    def json_value_starts(self) -> list[int]:
+        return value_starts(self.text)
+
+    def changed_texts(self, other: "BodyFields", min_length: int) -> list[tuple[Field, Field]] | None:
+        """Returns each field of this length that differs from its counterpart, with that one. They have no keys.
+
+        Returns None unless the two bodies are JSON of one shape, and none of those fields has pieces.
+        """
+        outline, other_outline = self._outline(), other._outline()
+        if not (outline and other_outline):
+            return None
+        layout = self._layout(outline)
+        if layout is None or layout is not other._layout(other_outline):
+            return None
+        values = outline.strings + outline.numbers
+        is_changed = list(map(ne, values, other_outline.strings + other_outline.numbers))
+        pairs = []
+        for slot in layout.slots:
+            if is_changed[slot[0]] and len(values[slot[0]]) >= min_length:
+                pair = slot_field(outline, slot), slot_field(other_outline, slot)
+                if not slot[1].is_key and any(map(extraction.pieces, pair)):
+                    return None
+                pairs.append(pair)
+        return pairs
+
+    def release_views(self) -> None:
+        """Frees what was kept to extract more fields. It takes several times the body's size."""
+        self.document = copy(self.document)  # which leaves its views behind
+        self._found_layout = None
+
+    def _outline(self) -> Outline | None:
+        """Returns None unless the body begins like JSON. So it does for a GraphQL call, which names its variables."""
+        if not self.text or '"variables"' in self.text:
+            return None
+        try:
+            return None if self.document.multipart else self.document.outline
+        except Unreadable:
+            return None
+
+    def _layout(self, outline: Outline) -> Layout | None:
+        """Returns None unless the body is valid JSON."""
+        if self._found_layout is None:
+            self._found_layout = find_layout(self.document, outline)
+        return self._found_layout
+
+    def _in_slots(self, outline: Outline, slots: Slots) -> list[Field]:
+        fields = slots.fields(outline)
+        if len(fields) <= MAX_FIELDS and not extraction.any_has_pieces(fields):
+            return fields
+        return self._collect(extraction.with_pieces(fields, slots.key_parts))
+
+    def _collect(self, extracted: Iterable[Field]) -> list[Field]:
+        fields: list[Field] = []
+        try:
+            fields += islice(extracted, MAX_FIELDS + 1)
+            if len(fields) > MAX_FIELDS:
+                fields[-1] = extraction.whole_body(self.text)
+        except (Malformed, Unreadable):
+            fields.append(extraction.whole_body(self.text))
+        return with_keys(fields)
+
+
+def _named_like_tokens(fields: list[Field]) -> list[Field]:
+    return [field for field in fields if names_a_token(field.name)]
+
+
+def _text_and_charset(document: Document) -> tuple[str, str]:
+    if not document.raw:
+        return "", ""
+    try:
+        parts = document.multipart
+    except Unreadable:  # a malformed multipart body is searched as plain text
+        parts = None
+    if parts:
+        return parts.text, "latin-1"
+    try:
+        source = document.source
+    except Unreadable:
+        return "", ""
+    return source.text, source.charset
+
+
+NO_BODY = BodyFields(Document(b""))
