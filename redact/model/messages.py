@@ -74,7 +74,7 @@ class _Message:
         document = other.document
         if self._body_headers() != (document.content_type, document.content_encoding):
             return False
-        self.body = other.body
+        self.body = other.body  # type: ignore[misc]  # the subclasses have this slot
         self._document = document
         self._document_headers = None if self.decoded else self.headers[:]
         return True

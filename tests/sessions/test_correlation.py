@@ -10,6 +10,7 @@ import pytest
 from mirror.exchange import Answer
 from mirror.sessions import fields
 from mirror.sessions.equivalence import EquivalentValues
+from mirror.sessions.layout import Slots
 from mirror.sessions.store import ANYWHERE, SearchableStore
 from tests.support.records import fold, found, noise, response
 from tests.support.tokens import Tokens
@@ -187,13 +188,17 @@ def test_the_fields_of_each_message_are_extracted_once(monkeypatch):
     live = Live()
     live("POST /orders", renewing("p1", 7), renewing("c1", 9))
     extracted = []
-    with_keys = fields._with_keys  # every extraction ends with it
 
-    def count_extraction(found_fields):
-        extracted.append(tuple(field.text for field in found_fields))
-        return with_keys(found_fields)
+    def counting(extract):
+        def count_extraction(*arguments):
+            found_fields = extract(*arguments)
+            extracted.append(tuple(field.text for field in found_fields))
+            return found_fields
 
-    monkeypatch.setattr(fields, "_with_keys", count_extraction)
+        return count_extraction
+
+    monkeypatch.setattr(fields, "with_keys", counting(fields.with_keys))  # ends the extraction of a head
+    monkeypatch.setattr(Slots, "fields", counting(Slots.fields))
     # The candidate renews no cookie, so the tracker also reads the cookies that it sent there.
     sent = request("POST /orders", {"order_id": 7}, cookie="session=p1; csrftoken=p1")
     live(sent, renewing("p2", 8), created({"id": 10}, ("ETag", "c2")))
