@@ -41,15 +41,20 @@ class LaterRules:
             return facts
         differences = list(facts.differences)
         for index, key in enumerate(differences):
-            if not key.noise and all(
-                self._excuses(facts, key, decode_values(sample.values[index])) for sample in samples
-            ):
+            if not key.noise and all(self._excuses(facts, key, sample, index) for sample in samples):
                 differences[index] = replace(key, noise=NoiseReason.RULE)
         return replace(facts, differences=tuple(differences))
 
-    def _excuses(self, facts: ExchangeFacts, key: DifferenceKey, values: SampleValues) -> bool:
+    def _excuses(self, facts: ExchangeFacts, key: DifferenceKey, sample: Sample, index: int) -> bool:
+        values = decode_values(sample.values[index])
+        if key.place.startswith("$"):
+            items = [item if item.startswith("$") else key.place for item, _, _ in sample.changes[index]]
+            return all(self._excuses_at(facts, key, parse_place(item), values) for item in items or [key.place])
         is_html = key.place.startswith("html:")
         steps = selectors.steps(values.at.removeprefix("html:")) if is_html else parse_place(key.place)
+        return self._excuses_at(facts, key, steps, values)
+
+    def _excuses_at(self, facts: ExchangeFacts, key: DifferenceKey, steps: Steps, values: SampleValues) -> bool:
         if any(_is_on_route(place, facts) and place.covers(steps) for place in self._settings.ignore):
             return True
         rules = [rule for rule in self._settings.rules if _is_on_route(rule.place, facts)]

@@ -122,4 +122,4 @@ def can_keep_evidence(before: Settings, after: Settings) -> bool:
         return False
     if not set(old.ignore) <= set(new.ignore):
         return False
-    return not any(place.steps[0] == "html" for place in set(new.ignore) - set(old.ignore))
+    return not any(place.steps[0] == "html" or place.filters for place in set(new.ignore) - set(old.ignore))

@@ -10,7 +10,7 @@ from operator import attrgetter, itemgetter
 from mirror.admin.messages import Span
 from mirror.decide.facts import ExchangeFacts
 from mirror.report.batches import TimeSlot
-from mirror.report.groups import MAX_EXAMPLES, RecordGroup, Sample
+from mirror.report.groups import RecordGroup, Sample, best_samples
 
 MAX_SLICES = 240
 _AGE_OFFSET = 30.0  # seconds; slices are merged so that their width grows with their age plus this
@@ -60,7 +60,9 @@ class _SharedGroupData:
     samples: list[tuple[float, Sample]] = field(default_factory=list)  # each with its time
 
     def add_samples(self, samples: Iterable[tuple[float, Sample]]) -> None:
-        self.samples = sorted([*self.samples, *samples], key=itemgetter(0))[-MAX_EXAMPLES:]
+        by_time = sorted([*self.samples, *samples], key=itemgetter(0))
+        kept = set(map(id, best_samples([sample for _, sample in reversed(by_time)])))
+        self.samples = [(moment, sample) for moment, sample in by_time if id(sample) in kept]
 
     @property
     def size(self) -> int:
@@ -157,7 +159,8 @@ class Window:
         for time_slice in self.slices:
             for facts, group in time_slice.groups.items():
                 size = sizes.get(facts) or self._shared[facts].size
-                sizes[facts] = size + _ENTRY_BYTES + _BUCKET_BYTES * sum(map(len, group.durations))
+                histograms = _BUCKET_BYTES * sum(map(len, group.durations))
+                sizes[facts] = size + _ENTRY_BYTES + histograms + group.size_of_changes
         return sizes
 
     def measure(self) -> int:
@@ -186,6 +189,8 @@ class Window:
             groups = list(time_slice.groups.values())
             for group in groups:
                 group.facts = facts_by_old[group.facts]
+                if not group.facts.differences:
+                    group.changes = []
             time_slice.groups = {}
             time_slice.add_groups(groups)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from mirror.capture.changes import changes_of
 from mirror.capture.record import BASELINE, PRIMARY, Against, Comparison, Difference, Pair, Variation, encode
 from mirror.compare import traits
 from mirror.compare.calls import RawCalls
@@ -184,6 +185,7 @@ def redact_difference(raw: RawDifference, expected: RawAndRedacted, actual: RawA
         count=raw.count,
         positions=positions,
         redacted=_which_are_redacted(raw, quoted, expected, actual),
+        changes=changes_of(raw, expected, actual),
     )
 
 

@@ -11,8 +11,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from redact.model.common_words import ends_in_listed, is_common, is_common_word, lists_people
+from redact.model.filters import tests_in
 from redact.model.names import words
-from redact.model.places import ANY, CALL, CALL_STEPS, format_steps, parse_steps
+from redact.model.places import ANY, CALL, CALL_STEPS, FILTER, format_steps, is_filter, parse_steps
 
 _NAME = "{name}"
 _MAX_NAME = 100  # characters; a longer text is judged by its start
@@ -77,7 +78,11 @@ def hide_in_place(place: str) -> str:
         return place
     hidden = [steps[0]]
     for parent, step in pairwise(steps):
-        hidden.append(ANY if step and _is_name_as_key(parent or "", step) else step)
+        if step and is_filter(step):
+            keys = [str(test.literal) for test in tests_in(step.removeprefix(FILTER))]
+            hidden.append(None if any(_is_name_as_key(parent or "", key) for key in keys) else step)
+        else:
+            hidden.append(ANY if step and _is_name_as_key(parent or "", step) else step)
     return place if tuple(hidden) == steps else format_steps(hidden)
 
 

@@ -17,6 +17,9 @@ from redact import RedactedRequest, RedactedResponse, Replacement
 
 FORMAT = 1
 
+# The place with its items' keys if they have any, the expected value and the actual one as JSON: see changes.py.
+Change = tuple[str, str, str]
+
 
 class Difference(Struct, omit_defaults=True):
     """One place where two replies disagree, with both values redacted."""
@@ -33,6 +36,7 @@ class Difference(Struct, omit_defaults=True):
     count: int = 1
     positions: dict[int, tuple[Any, Any]] = {}  # by index, the two values in an array's first such elements
     redacted: dict[str, bool] = {}  # for `expected` and `actual`, whether redaction changed it, where that is known
+    changes: list[Change] = []  # the distinct ones that it stands for, if it is in a list or stands for several
 
 
 class Variation(Struct, omit_defaults=True, frozen=True, order=True):

@@ -1,6 +1,7 @@
-"""`mirror accept` adds findings to the file of accepted changes."""
+"""`mirror accept` adds findings to the file of accepted changes, or removes the entries that no longer match."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,75 +14,109 @@ from mirror.capture.reader import Capture
 from mirror.cli.output import warn
 from mirror.cli.settings import settings_for
 from mirror.config import accepted, files, learned
+from mirror.config.accepted import Accepted
 from mirror.config.locations import display_path
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
 from mirror.report.filtered_capture import FilteredCapture
-from mirror.report.formats.phrases import list_first, printable, title
-from mirror.report.model import Finding
+from mirror.report.formats.phrases import describe_scope, list_first, printable, routes_to_show, title
+from mirror.report.model import Finding, Scope
 from mirror.report.routes import OTHER_ROUTES
 
 _MAX_REPORT = 256  # mebibytes
 
 
-class _SavedReport(msgspec.Struct):
+class _Results(msgspec.Struct):
+    """Holds what this command needs of a report."""
+
     findings: list[Finding]
+    unused: list[str] = []
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if bool(arguments.ids) == arguments.prune:
+        raise UsageError("give the ids of the findings to accept, or else --prune; see `mirror accept --help`")
     settings = settings_for(arguments, warn)
     path = settings.compare.accepted
     entries = accepted.read(path, may_be_missing=True)
-    findings = _findings_by_id(arguments.sources, settings)
-    wanted = dict.fromkeys(map(parse_finding_id, arguments.ids))
-    if unknown := [finding_id for finding_id in wanted if finding_id not in findings]:
-        where = ", ".join(map(display_path, arguments.sources))
-        raise UsageError(
-            f"no finding {', '.join(unknown)} in {where}; copy its id from a report with the same settings"
-        )
-    added = []
-    lines = []
-    for finding in (findings[finding_id] for finding_id in wanted):
-        known = {route for entry in entries if entry.id == finding.id for route in entry.routes}
-        if OTHER_ROUTES in finding.routes:
-            warn(f"{finding.id} is also on routes that are not listed; add them to {path} by hand")
-        routes = [] if "*" in known else sorted(set(finding.routes) - known - {OTHER_ROUTES})
-        if routes:
-            place = hide_in_place(finding.place)
-            added.append(
-                accepted.Accepted(finding.id, tuple(routes), arguments.reason, finding.kind, place, finding.transition)
-            )
-        done = f"accepted on {list_first(routes, 5)}" if routes else "no route to add"
-        lines.append(f"{title(finding)} [{finding.id}]: {done}")
-    if added:
-        accepted.append(path, added)
-        lines.append(f"Wrote {path}. Commit it with the change.")
+    results = _read_results(arguments.sources, settings, entries)
+    lines = _prune(path, entries, results) if arguments.prune else _accept(path, entries, results, arguments)
     print("\n".join(map(printable, lines)))
     return 0
 
 
-def _findings_by_id(sources: list[Path], settings: Settings) -> dict[str, Finding]:
-    """Returns the findings, and their parts, in saved reports and captures. Each has its routes from all of them."""
-    reports = [path for path in sources if path.suffix.lower() == ".json" and not path.name.endswith(SUFFIX)]
-    captures = [path for path in sources if path not in reports]
-    findings = [finding for path in reports for finding in _read_saved_findings(path)]
-    noise = learned.read(settings.compare.learned, settings.compare.decisions)
-    findings += (
-        FilteredCapture(Capture(captures, warn, keyring=Keyring(settings.capture.identity)), Filter(), settings, noise)
-        .report(())
-        .findings
+def _accept(path: Path, entries: list[Accepted], results: list[_Results], arguments: argparse.Namespace) -> list[str]:
+    findings = [part for result in results for finding in result.findings for part in (finding, *finding.parts)]
+    wanted = dict.fromkeys(map(parse_finding_id, arguments.ids))
+    found_ids = {finding.id for finding in findings}
+    if unknown := [finding_id for finding_id in wanted if finding_id not in found_ids]:
+        where = ", ".join(map(display_path, arguments.sources))
+        raise UsageError(
+            f"no finding {', '.join(unknown)} in {where}; copy its id from a report with the same settings"
+        )
+    added: list[Accepted] = []
+    lines = []
+    for finding in (finding for finding_id in wanted for finding in findings if finding.id == finding_id):
+        if OTHER_ROUTES in finding.routes:
+            warn(f"{finding.id} is also on routes that are not listed; add them to {path} by hand")
+        scope = Scope() if arguments.any_value else finding.scope
+        routes = finding.routes if arguments.any_value else routes_to_show(finding)
+        done = "accepted already"
+        if entry := _new_entry(finding, scope, routes, arguments.reason, [*entries, *added]):
+            added.append(entry)
+            done = f"accepted on {list_first(entry.routes, 5)}; {describe_scope(finding.kind, scope)}"
+        lines.append(f"{title(finding)} [{finding.id}]: {done}")
+    if added:
+        accepted.append(path, added)
+        lines.append(f"Wrote {path}. Commit it with the change.")
+    return lines
+
+
+def _new_entry(
+    finding: Finding, scope: Scope, routes: list[str], reason: str, entries: Sequence[Accepted]
+) -> Accepted | None:
+    """Returns the entry for those of the routes on which none of `entries` accepts as much, if there are any."""
+    entry = Accepted(
+        finding.id,
+        (),
+        reason,
+        finding.kind,
+        hide_in_place(finding.place),
+        finding.transition,
+        at=tuple(scope.at),
+        old=tuple(scope.old),
+        new=tuple(scope.new),
     )
-    by_id: dict[str, Finding] = {}
-    for finding in findings:
-        for part in (finding, *finding.parts):
-            merged = by_id.setdefault(part.id, part)
-            merged.routes = sorted({*merged.routes, *part.routes})
-    return by_id
+    known = {route for other in entries if other.is_as_wide_as(entry) for route in other.routes}
+    missing = [] if "*" in known else sorted(set(routes) - known - {OTHER_ROUTES})
+    return msgspec.structs.replace(entry, routes=tuple(missing)) if missing else None
 
 
-def _read_saved_findings(path: Path) -> list[Finding]:
+def _prune(path: Path, entries: list[Accepted], results: list[_Results]) -> list[str]:
+    """Removes the entries that every one of the reports points out."""
+    labels = set.intersection(*(set(result.unused) for result in results))
+    stale = [entry for entry in entries if entry.label in labels]
+    if not stale:
+        return [f"Nothing to remove from {path}: each entry matches, or has a route that was not compared."]
+    accepted.remove(path, stale)
+    return [*(f"Removed: {entry.label}" for entry in stale), f"Wrote {path}."]
+
+
+def _read_results(sources: list[Path], settings: Settings, entries: list[Accepted]) -> list[_Results]:
+    """Returns the results of each saved report, and those of all the captures together."""
+    reports = [path for path in sources if path.suffix.lower() == ".json" and not path.name.endswith(SUFFIX)]
+    results = list(map(_read_saved_report, reports))
+    if captures := [path for path in sources if path not in reports]:
+        noise = learned.read(settings.compare.learned, settings.compare.decisions)
+        capture = Capture(captures, warn, keyring=Keyring(settings.capture.identity))
+        report = FilteredCapture(capture, Filter(), settings, noise).report(entries)
+        results.append(_Results(report.findings, report.unused))
+    return results
+
+
+def _read_saved_report(path: Path) -> _Results:
     try:
-        return msgspec.json.decode(files.read_text(path, _MAX_REPORT), type=_SavedReport).findings
+        return msgspec.json.decode(files.read_text(path, _MAX_REPORT), type=_Results)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not what `--format json` prints: {error}") from None
     except ValueError as error:

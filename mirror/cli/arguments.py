@@ -225,7 +225,7 @@ def _add_flag(command: argparse.ArgumentParser, flag: Flag) -> None:
 
 
 def _add_accept_arguments(accept: argparse.ArgumentParser) -> None:
-    accept.add_argument("ids", nargs="+", metavar="FINDING_ID", help="a finding's id, as a report shows it")
+    accept.add_argument("ids", nargs="*", metavar="FINDING_ID", help="a finding's id, as a report shows it")
     accept.add_argument(
         "--from",
         dest="sources",
@@ -236,6 +236,10 @@ def _add_accept_arguments(accept: argparse.ArgumentParser) -> None:
         help="a capture, or a report saved as NAME.json; repeatable",
     )
     accept.add_argument("--reason", default="", metavar="TEXT", help="why the change is intended")
+    accept.add_argument("--any-value", action="store_true", help="also accept other items and values at its place")
+    accept.add_argument(
+        "--prune", action="store_true", help="remove the entries that did not match although their routes were compared"
+    )
 
 
 def _add_learn_arguments(learn: argparse.ArgumentParser) -> None:

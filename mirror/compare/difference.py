@@ -18,6 +18,7 @@ _MAX_MARKUP = 100  # of those groups
 _MAX_IGNORED = 20  # groups at ignored places, which do not count against the limit
 MAX_POSITIONS = 16  # a group keeps a member for each of the first positions that differ, up to this many
 POSITION_LIMIT = 256  # it keeps none from this position on
+_MAX_ALIKE = 10_000  # further members that a group keeps, to tell which items and values it stands for
 MAX_SCOPE = 50  # lines or columns past this one share a scope
 
 _TYPE_NAMES = {type(None): "null", bool: "boolean", int: "number", Decimal: "number", str: "string", list: "array"}
@@ -51,6 +52,7 @@ class RawDifference(Struct, gc=False):
     position: int | None = None  # among the elements that share its place
     count: int = 1  # how many differences this one stands for
     by_position: tuple["RawDifference", ...] = ()  # of those, one for each of the first positions that differ
+    alike: list["RawDifference"] | tuple[()] = ()  # the others that it stands for
 
     def __repr__(self) -> str:
         return f"<{self.kind} difference>"  # its values and paths are raw traffic
@@ -117,7 +119,7 @@ def group_alike(differences: Iterable[RawDifference], ignored: Sequence[Place]) 
         nature = (difference.kind, difference.aspect, difference.traits, difference.transition)
         key = (steps, nature, difference.scope, difference.slot)
         if key in first_by_key:
-            first_by_key[key].count += difference.count
+            _add_member(first_by_key[key], difference)
         elif any(place.covers(steps) for place in ignored):
             if ignored_groups == _MAX_IGNORED:
                 continue
@@ -131,6 +133,14 @@ def group_alike(differences: Iterable[RawDifference], ignored: Sequence[Place]) 
                 return [*first_by_key.values(), RawDifference(kind, ("body",), ("body",), aspect=Aspect.UNLISTED)]
         _keep_position(first_by_key.setdefault(key, difference), difference)
     return list(first_by_key.values())
+
+
+def _add_member(first: RawDifference, difference: RawDifference) -> None:
+    first.count += difference.count
+    if not first.alike:
+        first.alike = [difference]
+    elif len(first.alike) < _MAX_ALIKE:
+        first.alike.append(difference)
 
 
 def _keep_position(first: RawDifference, difference: RawDifference) -> None:

@@ -117,7 +117,7 @@ def _samples_of(column: _Column, path: Path, context: Context, is_row: bool) -> 
     positions = list(compress(count(), column.differs))
     old, new = list(compress(column.old, column.differs)), list(compress(column.new, column.differs))
     layouts = (_layouts(compress(texts, column.differs)) for texts in (column.old_texts, column.new_texts))
-    rules = [rule for rule in context.options.rules if not rule.unordered and rule.covers(steps)]
+    rules = [rule for rule in context.options.rules if not rule.unordered and rule.may_cover(steps)]
     # These decide which difference two numbers give. In a row, each of the first indexes is a value of its own.
     facts: list[Iterator[Hashable]] = [map(_look, *layouts), map(eq, old, new)]
     facts += [map(rule.excuses, old, new) for rule in rules]

@@ -26,11 +26,11 @@ def quote(raw: RawDifference, expected: RawAndRedacted, actual: RawAndRedacted) 
         return raw
     is_added = raw.kind == "added" or (raw.kind == "markup" and raw.expected is None)
     side_of_path = actual if is_added else expected
-    path, before = _look_up(raw.path, *side_of_path)
-    after = _look_up(raw.actual_path, *actual)[1] if raw.actual_path else None
+    path, before = look_up(raw.path, *side_of_path)
+    after = look_up(raw.actual_path, *actual)[1] if raw.actual_path else None
     chain = ""
     if path[0] == "html" and len(path) > 3:
-        chain = _look_up((*path[:3], streams.CHAIN), *side_of_path)[1] or ""
+        chain = look_up((*path[:3], streams.CHAIN), *side_of_path)[1] or ""
     # Where the path was cut short, the scope must still tell one value from another.
     scope = raw.scope if path == raw.path or ANY in path else f"{raw.steps}{raw.scope}"
     return replace(
@@ -38,7 +38,7 @@ def quote(raw: RawDifference, expected: RawAndRedacted, actual: RawAndRedacted) 
     )
 
 
-def _look_up(path: Path, raw: Reply, redacted: Reply) -> tuple[Path, Any]:
+def look_up(path: Path, raw: Reply, redacted: Reply) -> tuple[Path, Any]:
     """Returns the path and the value in the redacted reply that correspond to a path in the raw one.
 
     Redaction changes values and keys where they stand, so the same positions lead to the same thing.

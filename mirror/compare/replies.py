@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from mirror.compare import cookies, headers, pages, streams, traits, trees
+from mirror.compare import cookies, headers, items, pages, streams, traits, trees
 from mirror.compare.difference import Aspect, RawDifference, group_alike
 from mirror.compare.options import CompareOptions, Context
 from mirror.reasons import Reason
@@ -224,8 +224,12 @@ def _compare_bodies(expected: Reply, actual: Reply, context: Context) -> Iterato
         yield whole_body_difference()
     elif root == "html":
         yield from pages.compare(before, after, context)
-    elif root == "$" and len(before) == len(after) == 1:
-        yield from trees.compare(("$", 0), ("$", 0), before[0], after[0], context)
+    elif root == "$":
+        if len(before) == len(after) == 1:
+            differences = trees.compare(("$", 0), ("$", 0), before[0], after[0], context)
+        else:
+            differences = trees.compare(("$",), ("$",), before, after, context)
+        yield from items.with_filter_traits(differences, before, after, context.options)
     else:
         yield from trees.compare((root,), (root,), before, after, context)
         if root == "body" and _have_other_line_ends(expected.data, actual.data):

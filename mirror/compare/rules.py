@@ -19,6 +19,15 @@ _EFFECTS = ("pattern", "tolerance", "unordered", "key")
 _TOLERANCE = re.compile(r"(\d{1,20}(?:\.\d{1,30})?|\.\d{1,30})(e[+-]?\d{1,3})? ?(%?)")
 
 
+def ignore_trait(place: Place) -> str:
+    """Returns the trait that says, in a record, that an ignored place with a filter covered a difference."""
+    return _trait_for(f"ignore {place.text}")
+
+
+def _trait_for(text: str) -> str:
+    return "rule:" + hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 @dataclass(frozen=True)
 class Rule:
     """One rule, which has exactly one effect: a pattern, a tolerance, `unordered` or a key."""
@@ -76,10 +85,14 @@ class Rule:
     @cached_property
     def trait(self) -> str:
         """The trait that says, in a record, that the raw values met this rule."""
-        return "rule:" + hashlib.sha256(self.text.encode()).hexdigest()[:8]
+        return _trait_for(self.text)
 
     def covers(self, steps: Steps) -> bool:
         return self.is_anywhere or self.place.covers(steps)
+
+    def may_cover(self, steps: Steps) -> bool:
+        """Whether the rule covers this place in some items, if it has a filter, or else in all."""
+        return self.is_anywhere or self.place.without_filters().covers(steps)
 
     def names_array(self, steps: Steps) -> bool:
         """Whether the rule names this array or its elements, and not something around it."""

@@ -6,7 +6,8 @@
 4. Its traits show that the values are noise, such as the times of the two replies.
 5. Learned noise: the evidence of the whole run shows that the old version varies at its place, or that its values
    are random and always new (`evidence.py`, `noise.py`). With no evidence either way, the place is unsettled.
-6. The user has accepted its finding on this route (`accepted.py`). It is then reported, but fails nothing.
+6. The user has accepted its finding on this route, with these items and values (`accepted.py`). It is then
+   reported, but fails nothing.
 
 Steps 1 to 4 need only one record, and are in `Classifier`. Step 5 is `decide`, and step 6 is `apply_accepted`.
 `routes.py` then corrects a decision by what the whole route shows.
@@ -18,11 +19,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mirror.capture.record import BASELINE, PRIMARY, Comparison, Difference, Record
+from mirror.capture.changes import MANY, UNKNOWN, join_changes
+from mirror.capture.record import BASELINE, PRIMARY, Change, Comparison, Difference, Record
 from mirror.compare import traits
 from mirror.compare.difference import Aspect
 from mirror.config.settings import CompareSettings
-from mirror.decide.accepted import AcceptedChanges
+from mirror.decide.accepted import AcceptedChanges, CountedChange, RouteNames
 from mirror.decide.excuses import AnyDifference, excuses_exchange
 from mirror.decide.facts import Cause, DifferenceKey, ExchangeFacts, NoiseReason, PairEvidence, Unsettled
 from mirror.decide.findings import (
@@ -59,11 +61,12 @@ class Decision(NamedTuple):
 
 
 class DecidedFinding(NamedTuple):
-    """One finding of an exchange, after accepted changes have been applied."""
+    """One finding of a group of exchanges, after accepted changes have been applied."""
 
     key: FindingKey
     example: ExampleIndex
-    accepted_reason: str | None  # None unless it is accepted; the user's reason may be empty
+    unaccepted: int  # the exchanges with a change that is not accepted; one with several may count more than once
+    reasons: Mapping[CountedChange, str | None]  # for each change the user's, which may be empty; None if unaccepted
     parent: FindingKey | None  # the wider finding that it may be listed under
 
 
@@ -127,7 +130,9 @@ class Classifier:
                 key = _classify_by_traits(difference, matcher.is_decision(difference))
                 if traits.LARGE in key.signs and matcher.may_excuse_part_of_body():
                     key = key.obscured()
-            classified.setdefault(key, difference)
+            first = classified.setdefault(key, difference)
+            if first is not difference and not key.noise:
+                classified[key] = join_changes(first, difference)
         return classified
 
 
@@ -173,13 +178,17 @@ def decide(facts: ExchangeFacts, route: str, learned: LearnedNoise) -> Decision:
         if not noise_reason:
             behaviour = learned.behaviour_of(route, difference)
             if changed := behaviour.steady_positions.intersection(difference.positions):
-                findings[finding_key(difference)] = ExampleIndex(index, min(changed))
+                earlier = findings.get(finding_key(difference))
+                example = ExampleIndex(index, min(changed))
+                findings[finding_key(difference)] = example.joined_with([earlier]) if earlier else example
             if behaviour.is_unsettled:
                 cause = Cause.TOO_LARGE if traits.LARGE in difference.signs else Cause.UNEXPLAINED
                 unsettled.add(Unsettled(difference.place, cause, index))
                 continue
             if not behaviour.noise_reason:
-                findings.setdefault(finding_key(difference, behaviour.finding_kind), ExampleIndex(index))
+                key = finding_key(difference, behaviour.finding_kind)
+                example = ExampleIndex(index)
+                findings[key] = findings[key].joined_with([example]) if key in findings else example
                 continue
             noise_reason = behaviour.noise_reason
             if behaviour.evidence:
@@ -204,15 +213,42 @@ def decide(facts: ExchangeFacts, route: str, learned: LearnedNoise) -> Decision:
 
 
 def apply_accepted(
-    decision: Decision, accepted: AcceptedChanges, route: str, merged_route: str, fixed_segments: frozenset[int]
+    decision: Decision,
+    accepted: AcceptedChanges,
+    route: RouteNames,
+    changes: Sequence[Sequence[CountedChange]],
+    exchanges: int,
 ) -> list[DecidedFinding]:
-    """Takes step 6. A finding that has no entry of its own in the accepted file goes by its parent's."""
+    """Takes step 6 for a group of exchanges, which have these `changes` at each of their differences.
+
+    A finding that has no entry of its own in the accepted file goes by its parent's.
+    """
     decided = []
     for key, example in decision.findings.items():
         parent = None if finding_id(key) in accepted else parent_of(key)
-        reason = accepted.reason(finding_id(parent or key), route, merged_route, fixed_segments)
-        decided.append(DecidedFinding(key, example, reason, parent))
+        entries = accepted.entries_for(finding_id(parent or key), route)
+        reasons = {
+            change: accepted.reason(entries, change) for index in example.differences for change in changes[index]
+        }
+        open_counts = [
+            change.exchanges for index in example.differences for change in changes[index] if reasons[change] is None
+        ]
+        decided.append(DecidedFinding(key, example, min(exchanges, sum(open_counts)), reasons, parent))
     return decided
+
+
+def count_unaccepted(findings: Sequence[DecidedFinding], exchanges: int) -> int:
+    """Returns how many of a group's exchanges have a finding that is not accepted. If in doubt, it says more."""
+    return min(exchanges, sum(finding.unaccepted for finding in findings))
+
+
+def counted_changes(difference: DifferenceKey, counts: Mapping[Change, int], exchanges: int) -> list[CountedChange]:
+    """Returns the changes at one difference of a group. Without `counts`, nothing is known but the place."""
+    place = difference.place
+    return [
+        CountedChange(place, place if item in ("", MANY) else item, old, new, count)
+        for (item, old, new), count in (counts or {("", UNKNOWN, UNKNOWN): exchanges}).items()
+    ]
 
 
 def differences_to_recheck(

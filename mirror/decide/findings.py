@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +33,15 @@ class ExampleIndex(NamedTuple):
 
     difference: int  # an index into the exchange's differences
     position: int = -1  # the array element; -1 for the first that differs
+    others: tuple[int, ...] = ()  # the indexes of the further differences that belong to the finding
+
+    @property
+    def differences(self) -> tuple[int, ...]:
+        return self.difference, *self.others
+
+    def joined_with(self, examples: Iterable["ExampleIndex"]) -> "ExampleIndex":
+        indexes = {index for example in (self, *examples) for index in example.differences}
+        return self._replace(others=tuple(sorted(indexes - {self.difference})))
 
 
 @lru_cache(maxsize=4096)
@@ -75,9 +84,7 @@ def _join_line_edits(findings: dict[FindingKey, ExampleIndex]) -> None:
     edits = [key for key in findings if key.place == "body" and key.kind in _LINE_EDITS]
     if len(edits) > 1:
         example = findings[max(edits)]  # a changed line if there is one, as `value` sorts last
-        for key in edits:
-            del findings[key]
-        findings[FindingKey("value", "body")] = example
+        findings[FindingKey("value", "body")] = example.joined_with([findings.pop(key) for key in edits])
 
 
 def _join_sibling_fields(findings: dict[FindingKey, ExampleIndex], differences: Sequence[DifferenceKey]) -> None:
@@ -95,4 +102,5 @@ def _join_sibling_fields(findings: dict[FindingKey, ExampleIndex], differences: 
         if joined.kind == "removed":  # with the names in the id, accepting these removals accepts no further one
             names = sorted(str(parse_place(key.place)[-1]) for key in keys)
             joined = joined._replace(transition=", ".join(names))
-        findings[joined] = min(findings.pop(key) for key in keys)
+        examples = [findings.pop(key) for key in {*keys, joined} if key in findings]
+        findings[joined] = min(examples).joined_with(examples)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from mirror.capture.hidden_names import hide_in_place
 from mirror.compare import traits
 from mirror.config.learned import ANY_ROUTE, Entry, Rate, Signature, why_never_noise
+from mirror.decide.accepted import RouteNames as RouteNames
 from mirror.decide.accepted import covers_route
 from mirror.decide.bounded import BoundedDict
 from mirror.decide.facts import DifferenceKey, ExchangeFacts, NoiseReason
@@ -41,14 +42,6 @@ _TIMES = (traits.FRESH, traits.RECENT, traits.FILE_TIME)  # whether two clocks a
 FOLLOW_THE_WRITES = (*_TIMES, traits.PAIRED)
 _SIGNS_OF_FAULT = frozenset({traits.ECHOED, traits.MIXED_UP, traits.OTHER_AGREED, traits.REUSED})
 _NO_EVIDENCE_OF_NOISE = (NoiseReason.IGNORED, NoiseReason.RULE, NoiseReason.DOUBTED)
-
-
-class RouteNames(NamedTuple):
-    """Names an exchange's route. Both names are tried, because what is merged depends on the rest of the traffic."""
-
-    own: str
-    merged: str
-    fixed_segments: frozenset[int] = frozenset()
 
 
 class _Match(NamedTuple):

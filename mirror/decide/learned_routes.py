@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from mirror.config.learned import ANY_ROUTE, Entry, Rate
-from mirror.decide.learned import RouteNames, best_template, is_rare, shows_absence
+from mirror.decide.accepted import RouteNames
+from mirror.decide.learned import best_template, is_rare, shows_absence
 
 _MIN_ROUTES = 3  # on which noise must have shown, before it is expected on others
 _MAX_COVERED_ROUTES = 3  # that an entry still lists, although one of its templates covers them

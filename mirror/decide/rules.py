@@ -9,7 +9,7 @@ from mirror.capture.record import BASELINE, Comparison, Difference, Record
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.options import CompareOptions, names_in
 from mirror.compare.replies import Reply, compare
-from mirror.compare.rules import Rule
+from mirror.compare.rules import Rule, ignore_trait
 from mirror.config.settings import CompareSettings
 from mirror.decide.facts import NoiseReason
 from mirror.decide.places import applies_to_reply, matching_places, parse_place, steps_of
@@ -27,6 +27,9 @@ class UserRules:
         self.settings = settings
         self.used: set[str] = set()  # the labels of ignored places and rules
         self.unseen_decisions = {place: _field_name(place) for place in settings.decisions}
+        # The places that select items by a key.
+        self.ignored_items = [place for place in settings.ignore if place.filters]
+        self.decided_items = [place for place in settings.decisions if place.filters]
 
     def look_for_decisions(self, record: Record) -> None:
         """Notes the decisions that this reply names. One that never flips is fine, but one in no reply is a typo."""
@@ -66,6 +69,8 @@ class RuleMatcher:
         self._record = record
         self._comparison = comparison
         self._rules = tuple(rule for rule in user_rules.settings.rules if applies_to_reply(rule.place, record.request))
+        self._ignored_items = [place for place in user_rules.ignored_items if applies_to_reply(place, record.request)]
+        self._decided_items = [place for place in user_rules.decided_items if applies_to_reply(place, record.request)]
 
     def user_excuse(self, difference: Difference) -> NoiseReason | None:
         """Returns which of the user's settings excuses the difference, if any does."""
@@ -84,11 +89,21 @@ class RuleMatcher:
 
     def _is_ignored(self, difference: Difference) -> bool:
         places = matching_places(self._user_rules.settings.ignore, self._record, difference)
+        places += [
+            place
+            for place in self._ignored_items
+            if ignore_trait(place) in difference.traits or self._all_have(ignore_trait(place), place, difference)
+        ]
         self._user_rules.used.update(map(ignore_label, places))
         return bool(places)
 
     def is_decision(self, difference: Difference) -> bool:
         places = matching_places(self._user_rules.settings.decisions, self._record, difference)
+        places += [
+            place
+            for place in self._decided_items
+            if any(ignore_trait(place) in raw.traits for raw in self._found_again(place, difference))
+        ]
         for place in places:
             self._user_rules.unseen_decisions.pop(place, None)
         return bool(places)
@@ -104,15 +119,20 @@ class RuleMatcher:
 
     def _rules_that_excuse(self, difference: Difference) -> list[Rule]:
         if difference.aspect == Aspect.ORDER:
-            return [rule for rule in self._rules if rule.unordered and rule.names_array(steps_of(difference))]
+            return [rule for rule in self._rules if rule.unordered and self._names_array(rule, difference)]
         met_by_raw_values = [rule for rule in self._rules if rule.trait in difference.traits]
         if met_by_raw_values or difference.kind in ("status", "type") or difference.aspect == Aspect.UNLISTED:
             return met_by_raw_values
         return [rule for rule in self._rules if not rule.unordered and self._is_met_by_stored_values(rule, difference)]
 
+    def _names_array(self, rule: Rule, difference: Difference) -> bool:
+        if rule.place.filters:
+            return rule.trait in difference.traits or self._all_have(rule.trait, rule.place, difference)
+        return rule.names_array(steps_of(difference))
+
     def _is_met_by_stored_values(self, rule: Rule, difference: Difference) -> bool:
         """Tries a pattern or a tolerance that was not configured when the record was made."""
-        if not rule.covers(steps_of(difference)) or self._is_hidden_by_redaction(rule, difference):
+        if not rule.may_cover(steps_of(difference)) or self._is_hidden_by_redaction(rule, difference):
             return False
         is_line_or_element = difference.place == "body" or difference.place.endswith("[*]")
         if difference.kind in ("added", "removed") and not is_line_or_element:
@@ -122,12 +142,21 @@ class RuleMatcher:
         if not _is_excerpt(expected) and not _is_excerpt(actual):
             if str(expected) == str(actual) or not rule.excuses(expected, actual):
                 return False
-            if difference.count == 1:
+            if difference.count == 1 and not rule.place.filters:
                 return True
         # The difference stands for several values, or shows only a part of one. Only the whole replies can tell.
-        similar = [raw for raw in self._compared_again if raw.place == difference.place and raw.kind == difference.kind]
+        return self._all_have(rule.trait, rule.place, difference)
+
+    def _all_have(self, trait: str, place: Place, difference: Difference) -> bool:
+        """Whether all that the difference stands for gets the trait of a setting at `place` in the stored replies."""
+        similar = self._found_again(place, difference)
         are_all_found = sum(raw.count for raw in similar) >= difference.count
-        return are_all_found and all(rule.trait in raw.traits for raw in similar)
+        return are_all_found and all(trait in raw.traits for raw in similar)
+
+    def _found_again(self, place: Place, difference: Difference) -> list[RawDifference]:
+        if place.filters and not place.without_filters().covers(steps_of(difference)):
+            return []
+        return [raw for raw in self._compared_again if raw.place == difference.place and raw.kind == difference.kind]
 
     def _is_hidden_by_redaction(self, rule: Rule, difference: Difference) -> bool:
         """Returns whether the stored values say too little: a pseudonym has no distance, and a constant no text."""
@@ -150,7 +179,8 @@ class RuleMatcher:
         expected = replies.get(BASELINE) if self._comparison.against == "baseline" else record.response
         if expected is None or "candidate" not in replies:
             return []
-        options = CompareOptions(self._rules, hosts=(header(record.request.headers, "host"), record.origin or ""))
+        hosts = (header(record.request.headers, "host"), record.origin or "")
+        options = CompareOptions(self._rules, hosts=hosts, ignored=(*self._ignored_items, *self._decided_items))
         try:
             return compare(Reply.stored(expected, 0, options), Reply.stored(replies["candidate"], 0, options))
         except ValueError:  # a body that cannot be decoded
@@ -168,6 +198,6 @@ def _is_excerpt(value: object) -> bool:
 
 def _field_name(place: Place) -> str:
     """Returns the longest name in the place's last step, which any reply that has the place must hold."""
-    last_step = place.steps[1:][-1:]
+    last_step = place.without_filters().steps[1:][-1:]
     names = names_in([Place("", None, None, last_step)]) - {"*"}
     return max(sorted(names), key=len, default="").lstrip("@")

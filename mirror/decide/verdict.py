@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from mirror.config.settings import CompareSettings
-from mirror.decide.decision import DecidedFinding, Decision
+from mirror.decide.decision import DecidedFinding, Decision, count_unaccepted
 from mirror.decide.loss import Gap
 from mirror.reasons import INTENTIONAL_REASONS, WRONG_STATE_REASONS, Reason
 
@@ -56,19 +56,21 @@ class Totals:
         self.add(decision.outcome, decision.reason, count)
         if any(key.kind == "decision" for key in decision.findings):
             self._flipped += count
-        unaccepted_kinds = {finding.key.kind for finding in findings if finding.accepted_reason is None}
-        is_counted_below = bool(unaccepted_kinds) and decision.outcome != "skipped"
-        if not is_counted_below:
-            if decision.unsettled or decision.reason == Reason.NO_EVIDENCE:
+        unaccepted = count_unaccepted(findings, count)
+        is_unsettled = decision.unsettled or decision.reason == Reason.NO_EVIDENCE
+        if decision.outcome == "skipped":
+            if is_unsettled:
                 self.unaccepted["unsettled"] += count
-            elif unaccepted_kinds:  # a rewording in an exchange of which only a part was compared
-                self.unaccepted["partly_reworded"] += count
+            else:  # a rewording in an exchange of which only a part was compared
+                self.unaccepted["partly_reworded"] += unaccepted
             return
-        self.unaccepted[decision.outcome] += count
-        if "decision" in unaccepted_kinds:
-            self.unaccepted["flipped"] += count
+        if is_unsettled:
+            self.unaccepted["unsettled"] += count - unaccepted
+        self.unaccepted[decision.outcome] += unaccepted
+        decisions = [finding for finding in findings if finding.key.kind == "decision"]
+        self.unaccepted["flipped"] += count_unaccepted(decisions, count)
         if any(key.kind == "status" and key.transition.endswith(_UNAVAILABLE) for key in decision.findings):
-            self.unaccepted["unavailable"] += count
+            self.unaccepted["unavailable"] += unaccepted
 
     @property
     def counts(self) -> Counts:

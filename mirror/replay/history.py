@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from mirror.capture.record import Record, format_time, parse_time
 from mirror.config import files
 from mirror.config.accepted import Accepted
-from mirror.decide.accepted import AcceptedChanges
+from mirror.decide.accepted import AcceptedChanges, RouteNames
 from mirror.errors import UsageError
 from mirror.replay.catalog.rows import RequestKind, Row
 
@@ -91,13 +91,15 @@ def make_entry(row: Row, record: Record | None, now: float) -> Entry:
 def weigh(entries: Iterable[Entry], accepted: Sequence[Accepted], now: float) -> list[WeightedEntry]:
     """Returns the entries that still count, the heaviest first.
 
-    An incident always counts. A finding counts until it is accepted or has faded.
+    An incident always counts. A finding counts until it has faded, or is accepted whatever its values.
     """
-    accepted_changes = AcceptedChanges(accepted)
+    accepted_changes = AcceptedChanges([entry for entry in accepted if not entry.is_narrow])
     counting = []
     for entry in entries:
         weight = entry.weight(now)
-        has_open_finding = any(accepted_changes.reason(finding, entry.route) is None for finding in entry.findings)
+        has_open_finding = any(
+            not accepted_changes.entries_for(found, RouteNames(entry.route)) for found in entry.findings
+        )
         if entry.incident is not None or (has_open_finding and weight >= _MIN_WEIGHT):
             counting.append(WeightedEntry(entry, weight))
     return sorted(counting, key=lambda weighted: (-weighted.weight, weighted.entry.gist))

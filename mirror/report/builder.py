@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
 from mirror.capture.manifest import Manifest
 from mirror.capture.record import BASELINE, FORMAT
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
 from mirror.decide import verdict
-from mirror.decide.accepted import AcceptedChanges
+from mirror.decide.accepted import AcceptedChanges, RouteNames
 from mirror.decide.budget import find_shortfall
-from mirror.decide.decision import Decision, apply_accepted
+from mirror.decide.decision import Decision, apply_accepted, count_unaccepted, counted_changes
 from mirror.decide.loss import Losses
 from mirror.reasons import Reason
 from mirror.report.findings import MAX_FINDINGS, FindingTable
@@ -19,7 +20,7 @@ from mirror.report.gaps import notes_on_gaps
 from mirror.report.groups import RecordGroup, add_calls
 from mirror.report.held_methods import HeldMethods
 from mirror.report.keep_advice import KeepAdvice
-from mirror.report.model import Replay, Report, Timing
+from mirror.report.model import Latency, Replay, Report, Timing
 from mirror.report.noise import MAX_NOISE, NoiseTable
 from mirror.report.routes import MAX_LISTED_ROUTES, MergedRoute, RouteTable
 from mirror.report.runs import merge_coverage
@@ -86,7 +87,13 @@ class ReportBuilder:
         self._changed_with_pseudonyms = 0  # changed exchanges, not accepted, whose requests held pseudonyms
 
     def add(self, route: MergedRoute, group: RecordGroup, decision: Decision) -> None:
-        findings = apply_accepted(decision, self._accepted, group.facts.route, route.text, route.fixed_segments)
+        names = RouteNames(group.facts.route, *route)
+        differences = zip_longest(group.facts.differences, group.changes) if decision.findings else ()
+        changes = [counted_changes(difference, counts, group.count) for difference, counts in differences]
+        findings = apply_accepted(decision, self._accepted, names, changes, group.count)
+        has_same_status = all(difference.place != "status" for difference in group.facts.differences)
+        if decision.outcome != "skipped" and has_same_status:
+            self._accepted.note_compared(names)
         self.totals.add_decided(decision, findings, group.count)
         self.add_to_route(route, group, decision)
         self._findings.add(route.text, group, findings)
@@ -100,9 +107,8 @@ class ReportBuilder:
         self._old_sides.add(group.facts.against)
         if any(name == BASELINE for name, _ in group.facts.pairs):
             self._old_sides.add(BASELINE)
-        is_altered_change = group.facts.has_pseudonyms_in_request and decision.outcome == "changed"
-        if is_altered_change and any(finding.accepted_reason is None for finding in findings):
-            self._changed_with_pseudonyms += group.count
+        if group.facts.has_pseudonyms_in_request and decision.outcome == "changed":
+            self._changed_with_pseudonyms += count_unaccepted(findings, group.count)
 
     def add_to_route(self, route: MergedRoute, group: RecordGroup, decision: Decision) -> None:
         """Counts exchanges under their route, but not in the totals."""
@@ -131,6 +137,7 @@ class ReportBuilder:
         unsettled = self._unsettled.rows(self._setup(skipped, replays))
         places = [*(finding.place for finding in findings), *(row.place for row in unsettled)]
         routes = self._routes.rows()
+        stale = self._accepted.unused()
 
         notes = [
             *_notes_on_keys(key_ids, manifests),
@@ -144,6 +151,8 @@ class ReportBuilder:
             notes.insert(0, _NO_SCHEMA_NOTE)
         if not self._settings.redact.readable_html and any(place.startswith("html:") for place in places):
             notes.append("A page's words and longer numbers are pseudonyms, unless redact.readable_html is set.")
+        if stale:
+            notes.append("`mirror accept --prune --from PATH` removes the accepted changes that never matched.")
         if self._findings.is_capped:
             notes.append(f"Only {MAX_FINDINGS} findings are listed; the counts cover all.")
         if self._unsettled.is_capped:
@@ -166,12 +175,12 @@ class ReportBuilder:
             findings=findings,
             unsettled=unsettled,
             noise=self._noise.rows(),
-            unused=[*unused_rules, *self._accepted.unused()] if totals.counts.compared else [],
+            unused=[*unused_rules, *stale] if totals.counts.compared else [],
             routes=routes[:MAX_LISTED_ROUTES],
             calls=dict(sorted(self._calls.items(), key=lambda entry: (-entry[1], entry[0]))),
             notes=notes,
             replay=_merge_replays(replays),
-            timing=Timing(sorted(manifest.run for manifest in manifests), self._routes.latency()),
+            timing=_timing(manifests, self._routes.latency()),
         )
 
     def _setup(self, skipped: Mapping[str, int], replays: list[Manifest]) -> RunSetup:
@@ -199,6 +208,21 @@ class ReportBuilder:
             )
         if skipped.get(Reason.WRITE):
             yield "Writes were not sent. If the candidate has data of its own, --allow-writes ROUTE sends them."
+
+
+def _timing(manifests: list[Manifest], latency: list[Latency]) -> Timing:
+    candidates = {
+        name
+        for manifest in manifests
+        for name in ([manifest.candidate] if manifest.candidate else manifest.invocation.targets.get("candidate", ()))
+    }
+    return Timing(
+        runs=sorted(manifest.run for manifest in manifests),
+        latency=latency,
+        candidates=sorted(candidates),
+        since=min((manifest.started for manifest in manifests), default=""),
+        until=max((manifest.ended or "" for manifest in manifests), default=""),
+    )
 
 
 def _notes_on_keys(record_key_ids: set[str], manifests: list[Manifest]) -> Iterator[str]:

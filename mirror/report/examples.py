@@ -1,11 +1,12 @@
 """Picks the examples that a report shows, and makes them from the samples of a group."""
 
 from bisect import insort
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mirror.decide.findings import ExampleIndex
 from mirror.report import curl
-from mirror.report.groups import MAX_EXAMPLES, RecordGroup, decode_values
+from mirror.report.groups import MAX_EXAMPLES, RecordGroup, Sample, decode_values
 from mirror.report.marks import FIRST, RequestMarks
 from mirror.report.model import ALL_REAL, Example, Redacted
 
@@ -53,11 +54,16 @@ class PackedExample(NamedTuple):
         )
 
 
-def keep_best(best: list[PackedExample], group: RecordGroup, index: ExampleIndex, is_accepted: bool = False) -> None:
+def keep_best(
+    best: list[PackedExample],
+    group: RecordGroup,
+    index: ExampleIndex,
+    is_accepted: Callable[[Sample], bool] = lambda _: False,
+) -> None:
     """Adds the group's examples of one difference to a sorted list, and cuts it to `MAX_EXAMPLES`."""
     for sample in group.samples:
         example = PackedExample(
-            is_accepted,
+            is_accepted(sample),
             sample.target_length,
             sample.target,
             sample.method,

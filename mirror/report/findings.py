@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from mirror.capture.record import BASELINE
 from mirror.compare import traits
 from mirror.decide.bounded import BoundedDict
-from mirror.decide.decision import DecidedFinding
+from mirror.decide.decision import DecidedFinding, count_unaccepted, counted_changes
 from mirror.decide.findings import REWORDINGS, FindingKey, finding_id
+from mirror.report.changes import FindingChanges
 from mirror.report.examples import PackedExample, keep_best
-from mirror.report.groups import MAX_EXAMPLES, RecordGroup
-from mirror.report.model import Acceptance, Finding
+from mirror.report.groups import MAX_EXAMPLES, RecordGroup, Sample
+from mirror.report.model import ANY_CHANGE, Acceptance, Finding
 from redact.model.places import CALL
 
 MAX_FINDINGS = 1000  # in a report
@@ -48,6 +50,8 @@ class _FindingTotals:
     routes: BoundedDict[str, Counter[str]] = field(default_factory=lambda: BoundedDict(_MAX_ROUTES, Counter))
     accepted_reasons: set[str] = field(default_factory=set)
     examples: list[PackedExample] = field(default_factory=list)
+    # By whether they are accepted.
+    changes: dict[bool, FindingChanges] = field(default_factory=lambda: defaultdict(FindingChanges))
     parent: FindingKey | None = None
     may_be_own_value: bool = True  # in every exchange
 
@@ -67,13 +71,15 @@ class FindingTable:
 
     def add(self, route: str, group: RecordGroup, findings: Sequence[DecidedFinding]) -> None:
         """Adds the findings of a group's exchanges. A parent counts them once, however many parts it has there."""
-        parents = {}
+        parts_by_parent = defaultdict(list)
         for finding in findings:
             self._add_finding(route, group, finding)
             if finding.parent:
-                parents[finding.parent] = finding._replace(key=finding.parent, parent=None)
-        for parent in parents.values():
-            self._add_finding(route, group, parent)
+                parts_by_parent[finding.parent].append(finding)
+        for parent, parts in parts_by_parent.items():
+            reasons = {change: reason for part in parts for change, reason in part.reasons.items()}
+            unaccepted = count_unaccepted(parts, group.count)
+            self._add_finding(route, group, DecidedFinding(parent, parts[-1].example, unaccepted, reasons, None))
 
     def ranked(self) -> list[Finding]:
         """Returns the findings, the most urgent first. Accepted ones come last, and rewordings just before them."""
@@ -89,17 +95,18 @@ class FindingTable:
         return list(findings.values())
 
     def _add_finding(self, route: str, group: RecordGroup, finding: DecidedFinding) -> None:
-        is_accepted = finding.accepted_reason is not None
         totals = self._totals.entry(finding.key)
         totals.count += group.count
         totals.parent = finding.parent
         totals.may_be_own_value &= _may_be_own_value(group, finding)
-        totals.routes.entry(route)["accepted" if is_accepted else "unaccepted"] += group.count
-        if is_accepted:
-            totals.accepted += group.count
-        if finding.accepted_reason:
-            totals.accepted_reasons.add(finding.accepted_reason)
-        keep_best(totals.examples, group, finding.example, is_accepted)
+        accepted = group.count - finding.unaccepted
+        totals.routes.entry(route).update(accepted=accepted, unaccepted=finding.unaccepted)
+        totals.accepted += accepted
+        for change, reason in finding.reasons.items():
+            totals.changes[reason is not None].add(change)
+            if reason:
+                totals.accepted_reasons.add(reason)
+        keep_best(totals.examples, group, finding.example, partial(_is_accepted_in, group, finding))
 
     def _finding(self, key: FindingKey, totals: _FindingTotals) -> Finding:
         by_route = totals.routes.kept()
@@ -110,6 +117,8 @@ class FindingTable:
             routes=[route for route in routes if route in accepted_routes],
             reason="; ".join(sorted(totals.accepted_reasons)),
         )
+        unaccepted = totals.count - totals.accepted
+        scope = totals.changes[not unaccepted].scope(key, unaccepted or totals.count)
         return Finding(
             id=finding_id(key),
             kind=key.kind,
@@ -119,7 +128,8 @@ class FindingTable:
             count=totals.count,
             action=_action(key, totals.may_be_own_value),
             examples=[example.unpack(key.place, self._marker_header) for example in totals.examples],
-            accepted=acceptance if totals.accepted else None,
+            scope=ANY_CHANGE if scope == ANY_CHANGE else scope,
+            accepted=acceptance if True in totals.changes else None,
         )
 
 
@@ -138,6 +148,17 @@ def _nest_under_parents(findings: dict[FindingKey, Finding], totals_by_key: dict
             finding.examples = [part.examples[0] for part in finding.parts[:MAX_EXAMPLES]]
         else:
             del findings[parent]
+
+
+def _is_accepted_in(group: RecordGroup, finding: DecidedFinding, sample: Sample) -> bool:
+    """Tells whether all that one sample has of the finding is accepted."""
+    if not finding.unaccepted:
+        return True
+    accepted = {change._replace(exchanges=1) for change, reason in finding.reasons.items() if reason is not None}
+    return bool(accepted and sample.changes) and all(
+        accepted.issuperset(counted_changes(group.facts.differences[index], dict.fromkeys(sample.changes[index], 1), 1))
+        for index in finding.example.differences
+    )
 
 
 def _may_be_own_value(group: RecordGroup, finding: DecidedFinding) -> bool:

@@ -1,17 +1,19 @@
 """Groups records that have the same facts, so that the fold can go over them several times in bounded memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct, json, msgpack
 
 from mirror.capture.hidden_names import hide_in_route
-from mirror.capture.record import Difference, Record, encode
+from mirror.capture.record import Change, Difference, Record, encode
 from mirror.capture.scratch import ScratchFile
 from mirror.decide.facts import DifferenceKey, ExchangeFacts
 from mirror.report import curl, latency
-from mirror.report.marks import RequestMarks, ValueMarker, ValueMarks, request_marks
+from mirror.report.changes import ChangeCounts, add_changes, changes_in
+from mirror.report.marks import FIRST, Mark, RequestMarks, ValueMarker, ValueMarks, request_marks
 
 MAX_EXAMPLES = 3
 MAX_CALLS = 100  # kinds of outbound call that are counted; they are the first in sorted order
@@ -26,6 +28,9 @@ _BUCKET_BYTES = 50
 _BUCKETS_PER_CALL = 4
 _SAMPLE_BYTES = 400
 _VALUE_BYTES = 50
+_CHANGE_BYTES = 350
+
+_NO_MARKS = RequestMarks(Mark.NONE, ())
 
 
 class SampleValues(Struct, array_like=True):
@@ -48,6 +53,20 @@ class Sample(Struct, array_like=True, order=True, gc=False):
     values: list[bytes]  # for each difference, its `SampleValues` as JSON
     request: curl.PackedRequest
     request_marks: RequestMarks
+    changes: list[list[Change]] = []  # for each difference
+
+
+def best_samples(ordered: list[Sample]) -> list[Sample]:
+    """Returns the first few, but none that repeats another's changes while there is one with changes of its own.
+
+    So where one value is accepted and another is not, both have an example.
+    """
+    distinct: list[Sample] = []
+    repeats: list[Sample] = []
+    for sample in ordered:
+        is_repeat = any(sample.changes == other.changes for other in distinct)
+        (repeats if is_repeat else distinct).append(sample)
+    return [*distinct, *repeats][:MAX_EXAMPLES]
 
 
 class RecordGroup(Struct, array_like=True):
@@ -58,12 +77,24 @@ class RecordGroup(Struct, array_like=True):
     samples: list[Sample] = []
     durations: list[latency.Histogram] = []  # one for each of `latency.durations`, or none
     calls: dict[str, int] = {}  # production's outbound calls, by method, service and route
+    changes: list[ChangeCounts] = []  # for each difference, or none if the records excuse them all
 
     @property
     def size(self) -> int:
         """The bytes that the group takes in memory, roughly."""
         buckets = sum(map(len, self.durations)) + _BUCKETS_PER_CALL * len(self.calls)
-        return _facts_size(self.facts) + sum(map(_sample_size, self.samples)) + _BUCKET_BYTES * buckets
+        samples = sum(map(_sample_size, self.samples))
+        return _facts_size(self.facts) + samples + _BUCKET_BYTES * buckets + self.size_of_changes
+
+    @property
+    def size_of_changes(self) -> int:
+        return sum(_CHANGE_BYTES + sum(map(len, change)) for counts in self.changes for change in counts)
+
+    def add_changes(self, changes: Sequence[ChangeCounts]) -> None:
+        if not self.changes:
+            self.changes = [{} for _ in changes]
+        for totals, counts in zip(self.changes, changes, strict=False):
+            add_changes(totals, counts)
 
     def merge(self, other: "RecordGroup") -> None:
         """Adds another group's records to this one."""
@@ -71,7 +102,9 @@ class RecordGroup(Struct, array_like=True):
         if other.calls:
             add_calls(self.calls, other.calls.items())
         if other.samples:
-            self.samples = sorted([*self.samples, *other.samples])[:MAX_EXAMPLES]
+            self.samples = best_samples(sorted([*self.samples, *other.samples]))
+        if other.changes:
+            self.add_changes(other.changes)
         if not self.durations:
             self.durations = [{} for _ in other.durations]
         for histogram, added in zip(self.durations, other.durations, strict=False):
@@ -110,7 +143,12 @@ class RecordGroups:
                 if is_new_bucket:
                     self._bytes += _BUCKET_BYTES
         if any(not difference.noise for difference in facts.differences):
-            self._add_sample(group, record, differences)
+            self._bytes -= group.size
+            details = _RecordDetails(record, [None if key.noise else differences[key] for key in facts.differences])
+            changes = details.changes(facts.differences)
+            group.add_changes([dict.fromkeys(found, 1) for found in changes])
+            _add_sample(group, details, changes)
+            self._bytes += group.size
 
     def merge(self, group: RecordGroup) -> None:
         """Adds a group that is in memory already, and therefore never causes a spill."""
@@ -134,21 +172,6 @@ class RecordGroups:
             self.item_count += 1 + _count_items(facts)
         return group
 
-    def _add_sample(self, group: RecordGroup, record: Record, differences: Mapping[DifferenceKey, Difference]) -> None:
-        request = record.request
-        order = (len(request.target), request.target, request.method, record.id)
-        if len(group.samples) == MAX_EXAMPLES:
-            last = group.samples[-1]
-            if order > (last.target_length, last.target, last.method, last.id):
-                return
-        marker = ValueMarker(record)
-        values = [b"" if key.noise else _encode_values(marker, differences[key]) for key in group.facts.differences]
-        sample = Sample(*order, values, curl.pack_request(request), request_marks(record))
-        self._bytes += _sample_size(sample)
-        group.samples = sorted([*group.samples, sample])
-        if len(group.samples) > MAX_EXAMPLES:
-            self._bytes -= _sample_size(group.samples.pop())
-
     def _spill(self) -> None:
         if self._file is None:
             self._file = ScratchFile()
@@ -167,10 +190,46 @@ def add_calls(totals: dict[str, int], counts: Iterable[tuple[str, int]]) -> None
             del totals[max(totals)]
 
 
-def _encode_values(marker: ValueMarker, difference: Difference) -> bytes:
-    at = difference.at or difference.place
-    marks = marker.marks(difference)
-    return encode(SampleValues(difference.expected, difference.actual, at, difference.positions, marks))
+class _RecordDetails:
+    """Works out what a group keeps of one record's differences. Those that the record excuses are None."""
+
+    def __init__(self, record: Record, differences: list[Difference | None]) -> None:
+        self.record = record
+        self._differences = differences
+
+    @cached_property
+    def _marker(self) -> ValueMarker:
+        return ValueMarker(self.record)
+
+    def changes(self, keys: Sequence[DifferenceKey]) -> list[list[Change]]:
+        return [
+            changes_in(difference, key.kind, partial(self._first_marks, difference)) if difference else []
+            for key, difference in zip(keys, self._differences, strict=True)
+        ]
+
+    def encoded_values(self) -> list[bytes]:
+        return [self._encode_values(difference) if difference else b"" for difference in self._differences]
+
+    def _first_marks(self, difference: Difference) -> ValueMarks:
+        return self._marker.marks(difference)[FIRST]
+
+    def _encode_values(self, difference: Difference) -> bytes:
+        item = difference.changes[0][0] if difference.changes else ""
+        at = item if item.startswith("$") else difference.at or difference.place
+        marks = self._marker.marks(difference)
+        return encode(SampleValues(difference.expected, difference.actual, at, difference.positions, marks))
+
+
+def _add_sample(group: RecordGroup, details: _RecordDetails, changes: list[list[Change]]) -> None:
+    """Tries the record as a bare sample first, since most are not kept."""
+    record = details.record
+    request = record.request
+    sample = Sample(len(request.target), request.target, request.method, record.id, [], b"", _NO_MARKS, changes)
+    group.samples = best_samples(sorted([*group.samples, sample]))
+    if any(kept is sample for kept in group.samples):
+        sample.values = details.encoded_values()
+        sample.request = curl.pack_request(request)
+        sample.request_marks = request_marks(record)
 
 
 def _count_items(facts: ExchangeFacts) -> int:
@@ -185,7 +244,8 @@ def _facts_size(facts: ExchangeFacts) -> int:
 def _sample_size(sample: Sample) -> int:
     values = sum(_VALUE_BYTES + len(value) for value in sample.values)
     places = sum(_VALUE_BYTES + len(place) for place in sample.request_marks.places)
-    return _SAMPLE_BYTES + sample.target_length + len(sample.request) + values + places
+    changes = _CHANGE_BYTES * sum(map(len, sample.changes))
+    return _SAMPLE_BYTES + sample.target_length + len(sample.request) + values + places + changes
 
 
 decode_values = json.Decoder(SampleValues, float_hook=Decimal).decode

@@ -43,6 +43,17 @@ class Acceptance(Struct):
     reason: str
 
 
+class Scope(Struct, omit_defaults=True, frozen=True):
+    """Says what changed, as far as that is steady and readable. `mirror accept` records it. An empty list means any."""
+
+    at: list[str] = []  # the items or fields, if the finding's place covers more
+    old: list[str] = []  # the values, as JSON
+    new: list[str] = []
+
+
+ANY_CHANGE = Scope()
+
+
 class Finding(Struct, omit_defaults=True):
     """Groups the differences of one kind at one place, over all exchanges."""
 
@@ -54,6 +65,7 @@ class Finding(Struct, omit_defaults=True):
     count: int
     action: str  # what the reader should do about it
     examples: list[Example]
+    scope: Scope = ANY_CHANGE  # of the exchanges that are not accepted, if there are any
     accepted: Acceptance | None = None
     parts: list["Finding"] = []  # the findings in pages that are listed under this one
     # Commands that are ready to paste. `commands.py` adds them where it is known which files hold the records.
@@ -132,11 +144,14 @@ class Latency(Struct):
     slower: bool
 
 
-class Timing(Struct):
+class Timing(Struct, omit_defaults=True):
     """Holds the parts of a report that differ between two runs with the same replies."""
 
     runs: list[str]
     latency: list[Latency]
+    candidates: list[str] = []  # their labels, or else their addresses
+    since: str = ""  # when the replays ran, or when the live exchanges took place
+    until: str = ""
 
 
 class Replay(Struct, omit_defaults=True):

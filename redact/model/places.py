@@ -11,16 +11,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from redact.model.filters import format_filter, read_filter
 from redact.model.routes import Route, segments
 
 # A root (`$`, `header`, ...), then names. None is an array's element, and ANY is any name.
 Steps = tuple[str | None, ...]
 # A root, then the keys and indexes in a body's values view. After `$` comes the line of NDJSON.
 Path = tuple[str | int, ...]
+# The filters that hold along a place, each with the index of the step whose value it selects.
+Selected = frozenset[tuple[int, str]]
 
 ANY = "*"
 TEXT = "#text"  # names an element's own text, which has the element's place
 _DESCEND = "\0"  # JSONPath's `..`
+FILTER = "\0filter"  # begins the step of a JSONPath filter; its selector follows
 CALL = "call"  # the root of a place in a call; its service, method and route follow, and then the steps within it
 CALL_STEPS = 4
 
@@ -31,6 +35,8 @@ _CALL = re.compile(r"call\s+(?:([^\s:]+)\s+)?([^\s/]+:\d+)(/\S*)?(?:\s+(?!call\s
 _PLAIN_NAME = re.compile(r"[^\W\d][\w-]*")
 _XML_NAME = re.compile(r"@?[\w.-]+")
 _JSON_STEP = re.compile(r"""(\.\.(?=\[)|\.(?=\.))|\.([^.\[\]\s]+)|\[(\*|\d+)\]|\[(['"])((?:\\.|(?!\4)[^\\])*)\4\]""")
+_FILTER_START = re.compile(r"\[\s*\?")
+_JSON_EXAMPLES = ".name, ['name'], [*], .*, ..name and [?@.key=='value']"
 # An HTML element's step is `<` and a selector for it: `<input#id.class[name=x]`.
 _SELECTOR_PART = re.compile(r"[#.]?[\w-]+|\*|\[[\w-]+=(?:[^\[\]]|\[[^\[\]]*\])*\]")
 _EXAMPLES = "body, header.etag, cookie.sid, query.page, form.email, path[2], $.items[*].price, xml:/a/b or html:#id"
@@ -70,9 +76,11 @@ class Place:
     steps: Steps
 
     @classmethod
-    def parse(cls, text: str) -> "Place":
+    def parse(cls, text: str, may_filter: bool = False) -> "Place":
         """Parses a place in a request or a reply."""
         place = cls.parse_compared(text)
+        if place.filters and not may_filter:
+            raise ValueError(f"{text!r} has a filter, which only the settings in [compare] and [redact] take")
         if place.steps[0] == CALL:
             raise ValueError(f"{text!r} is a place in a call, which only the settings in [compare] take")
         return place
@@ -90,10 +98,20 @@ class Place:
             return cls(text.strip(), route, side, parse_steps(after))
         return cls(text.strip(), route, None, parse_steps(rest))
 
+    @property
+    def filters(self) -> list[str]:
+        """The selectors of its filters, such as `[?@.key=='retention']`."""
+        return [step.removeprefix(FILTER) for step in self.steps if is_filter(step) and step]
+
+    def without_filters(self) -> "Place":
+        """Returns the place that has `[*]` for each filter, and so covers all that this one may."""
+        return Place(self.text, self.route, self.side, tuple(None if is_filter(step) else step for step in self.steps))
+
     def applies_to(self, method: str, path: list[str]) -> bool:
         return self.route is None or self.route.matches(method, path)
 
-    def covers(self, steps: Sequence[str | None]) -> bool:
+    def covers(self, steps: Sequence[str | None], selected: Selected = frozenset()) -> bool:
+        """A filter matches only a step that is `selected` by it, or that is the same filter."""
         if self.steps == ("body",):
             return steps[0] in BODY_ROOTS
         if self.steps[0] == CALL:
@@ -101,7 +119,7 @@ class Place:
             if within is None or not within.steps:
                 return within is not None
             return len(steps) > CALL_STEPS and within.covers(steps[CALL_STEPS:])
-        return bool(self._matched_lengths(steps))
+        return bool(self._matched_lengths(steps, selected))
 
     def within(self, call: Sequence[str | None]) -> "Place | None":
         """Returns the pattern for places inside this call, or None if it is not about the call.
@@ -117,22 +135,28 @@ class Place:
             return None
         return Place(self.text, self.route, None, self.steps[CALL_STEPS:])
 
-    def ends_at(self, steps: Sequence[str | None]) -> bool:
+    def ends_at(self, steps: Sequence[str | None], selected: Selected = frozenset()) -> bool:
         """Whether it names this very place, and not one around it."""
-        return len(steps) in self._matched_lengths(steps)
+        return len(steps) in self._matched_lengths(steps, selected)
 
-    def _matched_lengths(self, steps: Sequence[str | None]) -> set[int]:
+    def _matched_lengths(self, steps: Sequence[str | None], selected: Selected) -> set[int]:
         """Returns each number of leading `steps` that the whole pattern can match."""
         is_html = bool(steps) and steps[0] == "html"
         lengths = {0}
         for wanted in self.steps:
             if wanted == _DESCEND:
                 lengths = set(range(min(lengths), len(steps)))
+            elif selected and wanted and is_filter(wanted):
+                lengths = {n + 1 for n in lengths if (n, wanted.removeprefix(FILTER)) in selected}
             else:
                 lengths = {n + 1 for n in lengths if n < len(steps) and _step_matches(wanted, steps[n], is_html)}
             if not lengths:
                 break
         return lengths
+
+
+def is_filter(step: str | None) -> bool:
+    return step is not None and step.startswith(FILTER)
 
 
 def _step_matches(wanted: str | None, step: str | None, is_html: bool) -> bool:
@@ -178,9 +202,13 @@ def _json_steps(text: str) -> Steps:
     steps: list[str | None] = ["$"]
     position = 1
     while position < len(text):
+        if opening := _FILTER_START.match(text, position):
+            tests, position = read_filter(text, opening.end())
+            steps.append(FILTER + format_filter(tests))
+            continue
         match = _JSON_STEP.match(text, position)
         if match is None:
-            raise ValueError(f"{text!r} is not a JSONPath that is understood: use .name, ['name'], [*], .* and ..name")
+            raise ValueError(f"{text!r} is not a JSONPath that is understood: use {_JSON_EXAMPLES}")
         descend, name, index, _, quoted = match.groups()
         if index and index != "*":
             raise ValueError(f"{text!r} names one element of an array: write [*] for [{index}]")
@@ -238,6 +266,8 @@ def format_steps(steps: Sequence[str | None]) -> str:
 def _format_json_step(step: str | None) -> str:
     if step is None:
         return "[*]"
+    if is_filter(step):
+        return step.removeprefix(FILTER)
     if step == ANY or _PLAIN_NAME.fullmatch(step):
         return f".{step}"
     return "['" + re.sub(r"['\\]", r"\\\g<0>", step) + "']"

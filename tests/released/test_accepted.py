@@ -1,4 +1,4 @@
-"""A released file of accepted changes still matches its findings, and `accept` still writes the same entries."""
+"""A released file of accepted changes still matches its findings, and `accept` still writes entries for the same ones."""
 
 import tomllib
 from pathlib import Path
@@ -27,4 +27,7 @@ def test_accept_writes_the_same_entries_from_a_released_capture_or_report(source
     finding_ids = [entry["id"] for entry in released]
     result = mirror("accept", *finding_ids, "--from", source, "--reason", "It is intended", "--accepted", "new.toml")
     assert result.returncode == 0, result.stderr
-    assert entries("new.toml") == released
+    narrowing = ("at", "old", "new")
+    written = [{key: entry[key] for key in entry if key not in narrowing} for entry in entries("new.toml")]
+    assert written == released
+    assert mirror_json("report", "live", "--accepted", "new.toml")["subtotals"]["accepted"] == 2

@@ -82,7 +82,7 @@ def test_a_refusal_names_the_cause_and_changes_nothing(tmp_path, text, ids, expe
 def test_which_routes_an_entry_covers(route, targets, verdict):
     report = fold(map(changed, targets), [Accepted(ID, (route,))])
     assert report.verdict == verdict
-    assert report.unused == ([f"accepted {ID}"] if verdict == "fail" else [])
+    assert report.unused == []
 
 
 def test_another_change_in_the_same_reply_still_fails():

@@ -37,7 +37,7 @@ def test_the_first_step_that_excuses_a_difference_is_reported():
     assert noise(fold(varying)) == {"$.n": "varies"}
 
     finding_id = fold([compared({"n": 1}, {"n": 2})]).findings[0].id
-    assert fold(varying, [Accepted(finding_id, ("*",))]).unused == [f"accepted {finding_id}"]
+    assert fold(varying, [Accepted(finding_id, ("*",))]).unused == [f"accepted {finding_id} on *"]
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,8 @@ def _details(finding: Finding) -> list[str]:
     lines = [f"routes: {list_first(phrases.routes_to_show(finding), 20)}"]
     if finding.parts:
         lines.append(f"places: {list_first([part.place for part in finding.parts], 20)}")
+    elif finding.scope.at:
+        lines.append(f"at: {list_first(finding.scope.at, 20)}")
     if finding.accepted and finding.accepted.reason:
         lines.append(f"accepted because: {finding.accepted.reason}")
     for example in finding.examples:

@@ -80,6 +80,9 @@ def _finding(finding: Finding, values: bool) -> str:
     ]
     if finding.parts:
         lines.append(f"Places: {list_first([part.place for part in finding.parts], 12, _code)}")
+    elif finding.scope.at:
+        heading = "Not accepted at" if finding.accepted and not finding.is_accepted else "At"
+        lines.append(f"{heading}: {list_first(finding.scope.at, 12, _code)}")
     if finding.accepted and finding.accepted.reason:
         lines.append(f"Accepted because: {_code(finding.accepted.reason)}")
     if not finding.is_accepted:

@@ -8,7 +8,7 @@ import msgspec
 from mirror.capture.record import encode
 from mirror.reasons import INTENTIONAL_REASONS, WRONG_STATE_REASONS
 from mirror.report.marks import Mark
-from mirror.report.model import Example, Finding, Percentiles, Report, RouteCounts, Skipped, Summary
+from mirror.report.model import Example, Finding, Percentiles, Report, RouteCounts, Scope, Skipped, Summary
 
 CURL_ADVICE = "Set CANDIDATE to the candidate's URL before you run a command."
 
@@ -110,9 +110,22 @@ def command_label(example: Example, show: Callable[[str], str] = truncate) -> st
 def exchange_count(finding: Finding) -> str:
     """Says how many exchanges a finding has, and how many of them are accepted."""
     text = pluralize(finding.count, "exchange")
-    if finding.accepted is None:
+    if finding.accepted is None or not finding.accepted.count:
         return text
     return f"{text}, accepted" if finding.is_accepted else f"{text}, {finding.accepted.count} accepted"
+
+
+def describe_scope(kind: str, scope: Scope, show: Callable[[str], str] = truncate) -> str:
+    """Says what an acceptance of this scope covers. What comes from traffic is passed through `show`."""
+    if limits := scope_limits(scope, show):
+        return f"only {limits}"
+    return "for any request" if kind in ("status", "error", "timeout") else "for any value"
+
+
+def scope_limits(scope: Scope, show: Callable[[str], str] = truncate) -> str:
+    """Returns a phrase such as `at $.tags[?@.key=='a'].value from 1 to 2`, or an empty text for any change."""
+    limits = (("at", scope.at), ("from", scope.old), ("to", scope.new))
+    return " ".join(f"{word} {list_first(texts, 5, show)}" for word, texts in limits if texts)
 
 
 def routes_to_show(finding: Finding) -> list[str]:

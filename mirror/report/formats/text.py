@@ -58,6 +58,10 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield f"  reason   {truncate(finding.accepted.reason)}"
     if finding.is_accepted:
         return
+    if finding.accepted and (limits := phrases.scope_limits(finding.scope)):
+        yield f"  open     not accepted {limits}"
+    elif finding.scope.at and not finding.parts:
+        yield f"  at       {list_first(finding.scope.at, _MAX_ROUTES)}"
     yield from _parts(finding.parts) if finding.parts else _example(finding)
     yield f"  action   {finding.action}"
     if finding.repro:
