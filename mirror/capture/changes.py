@@ -6,9 +6,10 @@ Accepted changes are matched against these. They hold only what redaction left a
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
+from msgspec import json
 from msgspec.structs import replace
 
-from mirror.capture.record import Change, Difference, encode
+from mirror.capture.record import Change, Difference
 from mirror.compare import traits
 from mirror.compare.difference import RawDifference
 from mirror.compare.items import values_along
@@ -28,6 +29,7 @@ _MAX_KEY = 60
 _KEY_NAMES = ("key", "name", "code", "slug", "sku", "field", "rel", "type", "kind", "label", "id")
 _KEY_SPELLINGS = tuple(spelling for name in _KEY_NAMES for spelling in (name, name.title(), name.upper()))
 _UNSTEADY = traits.EXPLAINED | {traits.RANDOM, traits.RECENT, traits.MEASURED}
+_encode = json.Encoder(decimal_format="number", order="sorted").encode
 
 
 def _is_unsteady(found_traits: Sequence[str]) -> bool:
@@ -38,7 +40,7 @@ def _is_unsteady(found_traits: Sequence[str]) -> bool:
 def _value_text(value: Any) -> str:
     """Returns a redacted value as JSON, or `UNKNOWN` if a record holds only a part of it."""
     try:
-        text = encode(value).decode()
+        text = _encode(value).decode()
     except UnicodeError:  # a lone surrogate
         return UNKNOWN
     return text if len(text) <= _MAX_VALUE and "…" not in text else UNKNOWN

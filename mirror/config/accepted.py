@@ -27,7 +27,7 @@ _STRING_OR_COMMENT = re.compile(
 )
 _TABLE_START = re.compile(r"^[ \t]*\[\[", re.MULTILINE)
 _decode_value = msgspec.json.Decoder(float_hook=Decimal).decode
-_encode_value = msgspec.json.Encoder(decimal_format="number").encode
+_encode_value = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 _HEADER = f"""\
 # Intended changes. They stay in the report, and do not fail it on these routes.
 # `mirror accept` adds to this file. `mirror accept --prune` removes what production has by now.

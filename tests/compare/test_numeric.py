@@ -21,7 +21,7 @@ def differences(expected, actual, options=None):
 
 def described(difference):
     positions = [(element.position, element.path) for element in difference.by_position]
-    return astuple(replace(difference, by_position=())), positions
+    return astuple(replace(difference, by_position=(), alike=())), positions
 
 
 def random_arrays(rng):

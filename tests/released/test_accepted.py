@@ -1,4 +1,4 @@
-"""A released file of accepted changes still matches its findings, and `accept` still writes entries for the same ones."""
+"""A released file of accepted changes still matches its findings, and `accept` still writes entries for them."""
 
 import tomllib
 from pathlib import Path
