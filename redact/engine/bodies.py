@@ -56,7 +56,7 @@ class BodyRedactor:
         """
         if not document.raw:
             return None, False
-        encoding = ", ".join(content.codings(document.content_encoding)) or None
+        encoding = (document.content_encoding and ", ".join(content.codings(document.content_encoding))) or None
         data = document.raw  # The digest is of this if it cannot be decompressed.
         try:
             data = document.data

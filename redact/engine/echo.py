@@ -6,13 +6,15 @@ unless it could be an ordinary word or number.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
 from redact.engine.kinds import KINDS, Kind
+from redact.engine.member_names import MAX_NAME
 from redact.engine.value_checks import has_letters
 from redact.engine.vocabulary import vocabulary
 from redact.model.common_words import is_common
@@ -25,6 +27,7 @@ from redact.pseudonyms.people import WORD
 SensitiveValues = dict[str, tuple[Kind, str]]  # each value's kind, and the action that was taken on it
 
 _FEW = 24  # values; up to this many, plain searches cost less than building an automaton
+_SHORT_TEXT = 2000  # characters; the same holds for any number of values in such a text
 _MAX_LENGTH = 8192  # characters of a value that is searched for
 _UNMISTAKABLE_LENGTH = 16  # A value this long is an echo even in the middle of a word.
 _MIN_LONE_NAME_LENGTH = 6  # A shorter name, such as Brown, is more likely a colour where it is a whole value.
@@ -47,9 +50,11 @@ def add_value(values: SensitiveValues, value: str, kind: Kind, action: str) -> N
     if kind.name == "name":
         for part in (value,) if value.isalpha() else (value, *WORD.findall(value)):
             if len(part) >= kind.min_echo_length:
-                merge_values(values, dict.fromkeys((part, part.lower(), part.upper()), entry))
+                for form in (part, part.lower(), part.upper()):
+                    if form not in values or values[form][0].name != "username":  # as in `merge_values`
+                        values[form] = entry
         return
-    if value.replace("_", "").isalpha() and value.islower() and vocabulary().kinds(words(value)):
+    if value.islower() and value.replace("_", "").isalpha() and _is_name_of_sensitive_field(value[-MAX_NAME:]):
         return  # `grant_type=password` is no echo of the password `password`.
     if kind.name == "birth_date" and _TIME_OF_DAY.search(value):
         return  # It is when the record was made, which other fields say too.
@@ -71,6 +76,11 @@ def add_value(values: SensitiveValues, value: str, kind: Kind, action: str) -> N
         values[value.rstrip("=")] = entry
 
 
+@lru_cache(maxsize=4096)
+def _is_name_of_sensitive_field(value: str) -> bool:
+    return bool(vocabulary().kinds(words(value)))
+
+
 def is_distinctive(value: str) -> bool:
     """Tells whether a short value is unlikely to stand elsewhere by chance, as a common word or a year would."""
     return has_letters(value) and _is_rare_word(value)
@@ -81,6 +91,9 @@ def merge_values(values: SensitiveValues, later: SensitiveValues) -> None:
 
     The user `odile` is often called Odile. A user name is an echo wherever it stands, and one word of a name is not.
     """
+    if values.keys().isdisjoint(later):
+        values.update(later)
+        return
     for value, entry in later.items():
         earlier = values.get(value)
         kind = entry[0].name
@@ -110,7 +123,7 @@ def with_names_in_path(values: SensitiveValues, path: list[str]) -> SensitiveVal
 
 def may_have_echoes(values: SensitiveValues, all_text: str) -> bool:
     """Tells cheaply whether any of the values may be echoed in the text, which decides if a second scan is needed."""
-    if len(values) > _FEW:
+    if len(values) > _FEW and len(all_text) > _SHORT_TEXT:
         needles = list(values)
         automaton = AhoCorasick(_encodable(needles), implementation=Implementation.NoncontiguousNFA)
         matches = automaton.find_matches_as_indexes(encodable(all_text), overlapping=True)
@@ -172,7 +185,7 @@ class EchoFinder:
     def occurs_in(self, text: str) -> bool:
         return bool(self._automaton.find_matches_as_indexes(encodable(text)))
 
-    def positions_among(self, texts: list[str]) -> Iterator[int]:
+    def positions_among(self, texts: Sequence[str]) -> Iterator[int]:
         """Yields the position of each text in which a value may occur, perhaps twice. It takes one search for all."""
         matches = self._automaton.find_matches_as_indexes(encodable("\0".join(texts)))
         ends = list(accumulate([len(text) + 1 for text in texts])) if matches else []
@@ -195,7 +208,8 @@ class EchoFinder:
         for position, hit in enumerate(hits):
             value = text[hit.start : hit.end]
             if not value.isalpha():
-                is_echo = not (is_identifier and value.isdigit() and len(value) < _MIN_ID_DIGITS)
+                is_short_id = is_identifier and value.isdigit() and len(value) < _MIN_ID_DIGITS
+                is_echo = not is_short_id or hit.kind is KINDS["short_key"]
             elif hit.kind.name == "username":
                 is_echo = len(value) >= _MIN_USER_NAME_IN_TEXT or text[hit.start - 1 : hit.start] in ("", "/")
             elif is_field_name and value.islower():

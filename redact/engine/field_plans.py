@@ -1,47 +1,36 @@
-"""Redacts targets, forms and cookies by plans, where they are written in the usual way.
+"""Redacts targets, forms and cookies by slots, where they are written in the usual way.
 
-Each function returns the redacted text, or None if the text must take the plain path.
+A function that returns None leaves the text to the plain path.
 """
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-from redact.engine.nodes import PlaceNode
-from redact.engine.paths import segment_kinds
-from redact.engine.plan_runner import run_plan
-from redact.engine.plans import Labels, Plan, Syntax, size_of
+from redact.engine.nodes import ObjectShape, PlaceNode
+from redact.engine.path_shapes import PathShape
+from redact.engine.plans import Slot, Syntax, size_of
 from redact.engine.readable import Role
 from redact.engine.scan import Scanner
-from redact.engine.value_checks import is_resource_id
+from redact.engine.slots import redact_value
 from redact.engine.vocabulary import Topics
 from redact.model.edits import Codec, apply
 from redact.model.formats import form
 from redact.model.formats.form import FORM, PERCENT
 
-_MAX_SEGMENTS = 32
-_MAX_PATH = 500  # characters, which bounds the cache of paths
-_NUMBER_SEGMENT = re.compile(r"/[0-9]{1,10}+(?![^/])")  # Which number it is says nothing about any segment's kind.
-_TARGET = re.compile(r"/([^?;#]*+)(?:\?([^#]++))?+")
 _FORM = re.compile(r"[\w.\[\]-]++=[^&;#]*+(?:&[\w.\[\]-]++=[^&;#]*+)*+", re.ASCII)
-_FIELD = re.compile(r"([^=]++)=([^&]*+)&?+")
 _COOKIES = re.compile(r'[\w.-]++=[^\s;"]*+(?:; [\w.-]++=[^\s;"]*+)*+')
-_COOKIE = re.compile(r"([^=]++)=([^;]*+)(?:; )?+")
+# These split such a text into the start of each pair, with its separator, its name and the `=`, and its value.
+_split_form = re.compile(r"((?:\A|&)[^=]++=)").split
+_split_cookies = re.compile(r"((?:\A|; )[^=]++=)").split
 
 
-class _TargetPlan(NamedTuple):
-    plan: Plan
-    template: str  # which makes a target of the plan's values
-    splits_query: bool  # whether each of the query's values has a slot
+class _PairsPlan(NamedTuple):
+    shape: ObjectShape
+    slots: list[Slot]  # empty if they depend on labels
 
 
 def _scan_field(scanner: Scanner, node: PlaceNode, raw: str, codec: Codec) -> str:
     return scanner.rewrite(node, raw, codec) if raw else raw
-
-
-def _scan_segment(scanner: Scanner, node: PlaceNode, raw: str, codec: Codec) -> str:
-    return apply(raw, Scanner.scan_leaf(scanner, (raw, 0, codec), node, ()))  # The slot has its outcomes.
 
 
 def _scan_query(scanner: Scanner, root: PlaceNode, query: str, _codec: Codec) -> str:
@@ -51,104 +40,75 @@ def _scan_query(scanner: Scanner, root: PlaceNode, query: str, _codec: Codec) ->
 
 _QUERY_SYNTAX = Syntax(_scan_query, FORM, is_parsed=True)
 _FIELD_SYNTAX = Syntax(_scan_field, FORM)
-_COOKIE_SYNTAX = Syntax(Scanner.rewrite, PERCENT)
-_SEGMENT_SYNTAX = Syntax(_scan_segment, PERCENT)
+_PERCENT_SYNTAX = Syntax(Scanner.rewrite, PERCENT)
 
 
-def redact_target(scanner: Scanner, target: str, topics: Topics) -> str | None:
-    """Its plan has a slot for each segment and for each value of the query. `topics` are those of the path."""
-    match = _TARGET.fullmatch(target)
-    if match is None:
+def redact_target(scanner: Scanner, target: str, shape: PathShape, topics: Topics) -> str | None:
+    """Each segment has a slot, and the query has one as a whole."""
+    if not shape.is_plain or "#" in target:
         return None
-    path, query = match.groups("")
+    path, mark, query = target.partition("?")
     segments = path.split("/")
-    if len(segments) > _MAX_SEGMENTS or len(path) > _MAX_PATH:
-        return None
-    path_ids = _ids_in_plain_path(_NUMBER_SEGMENT.sub("/0", f"/{path}"))
-    if path_ids is None:
-        return None
-    pieces = _FIELD.split(query) if _FORM.fullmatch(query) else []  # a gap, a name and a value for each field
-    planned = _target_plan(scanner, topics, len(segments), tuple(pieces[1::3]))
-    values = [*segments, *pieces[2::3]] if planned.splits_query else [*segments, query]
-    changes = run_plan(scanner, planned.plan, values)
-    if changes is None:
-        return None
-    scanner.detections.path_ids.update(path_ids)
-    if not changes:
-        return target
-    for position, new in changes.items():
-        values[position] = new
-    new_target = planned.template.format(*values)
-    return new_target if query else new_target.removesuffix("?")
+    root = scanner.policy.root("request", "query", topics)
+    key = (root, len(segments))
+    slots: list[Slot] = scanner.policy.plans.plans.get(key) or _plan_target(scanner, key)
+    for position in shape.id_positions:
+        scanner.detections.path_ids.add(segments[position + 1])
+    for position in range(1, len(segments)):
+        segments[position] = redact_value(scanner, slots[position], segments[position])
+    return "/".join(segments) + mark + (query and redact_value(scanner, slots[0], query))
 
 
-@lru_cache(4096)
-def _ids_in_plain_path(path: str) -> tuple[str, ...] | None:
-    """Returns the ids of resources, or None if the segments before one mark it as sensitive."""
-    segments = path.split("/")[1:]
-    for position, raw in enumerate(segments):
-        if not (raw.isalpha() and raw.islower()) and segment_kinds(segments, position, ""):
-            return None
-    return tuple(filter(is_resource_id, segments[1:]))
-
-
-def _target_plan(scanner: Scanner, topics: Topics, segment_count: int, names: tuple[str, ...]) -> _TargetPlan:
-    """A query gets one slot as a whole if it has no `names`, a sensitive one, or a value that labels another."""
+def _plan_target(scanner: Scanner, key: tuple[PlaceNode, int]) -> list[Slot]:
+    """Returns the query's slot, and then those of the segments."""
+    query_root, slot_count = key
     cache = scanner.policy.plans
     path_root = scanner.policy.root("request", "path")
-    key = (path_root, topics, segment_count, names)
-    planned: _TargetPlan | None = cache.plans.get(key)
-    if planned:
-        return planned
-    query_root = scanner.policy.root("request", "query", topics)
-    shape = scanner.clean_shape(names, query_root) if names else None
-    if names and shape is None:
-        return _target_plan(scanner, topics, segment_count, ())
-    nodes = [path_root.child(str(position)).in_role(Role.SEGMENT) for position in range(segment_count)]
-    slots = [cache.slot(node, _SEGMENT_SYNTAX) for node in nodes]
-    path = "/{}" * segment_count
-    if shape is None or shape.labels:
-        planned = _TargetPlan(Plan([*slots, cache.slot(query_root, _QUERY_SYNTAX)]), path + "?{}", splits_query=False)
-    else:
-        slots += [cache.slot(node, _FIELD_SYNTAX) for node in shape.nodes]
-        template = path + "?" + "&".join(name + "={}" for name in names)
-        planned = _TargetPlan(Plan(slots, shape.joined_names, bool(shape.cryptic)), template, splits_query=True)
-    cache.add_plan(key, planned, segment_count + len(names), 2 * sum(map(size_of, names)))
-    return planned
+    nodes = [path_root.child(str(position)).in_role(Role.SEGMENT) for position in range(slot_count - 1)]
+    slots = [cache.slot(query_root, _QUERY_SYNTAX), *(cache.slot(node, _PERCENT_SYNTAX) for node in nodes)]
+    cache.add_plan(key, slots, slot_count, 0)
+    return slots
 
 
 def redact_form(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
-    if not _FORM.fullmatch(text):
-        return None
-    return _redact_pairs(scanner, text, _FIELD.findall(text), "&", root, _FIELD_SYNTAX)
+    return _redact_pairs(scanner, _split_form(text), root, _FIELD_SYNTAX) if _FORM.fullmatch(text) else None
 
 
 def redact_cookies(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
-    if not _COOKIES.fullmatch(text):
-        return None
-    return _redact_pairs(scanner, text, _COOKIE.findall(text), "; ", root, _COOKIE_SYNTAX)
+    return _redact_pairs(scanner, _split_cookies(text), root, _PERCENT_SYNTAX) if _COOKIES.fullmatch(text) else None
 
 
-def _redact_pairs(
-    scanner: Scanner, text: str, pairs: list[tuple[str, str]], separator: str, root: PlaceNode, syntax: Syntax
-) -> str | None:
-    names, values = zip(*pairs, strict=True)
+def _redact_pairs(scanner: Scanner, pieces: list[str], root: PlaceNode, syntax: Syntax) -> str | None:
+    """`pieces` has an empty text, and then the start and the value of each pair."""
     cache = scanner.policy.plans
-    key = (root, syntax, names)
-    plan = cache.plans.get(key)
-    if plan is None or not plan.fits(values):
-        shape = scanner.clean_shape(names, root)
-        if shape is None:
-            return None
-        nodes = shape.with_labels([syntax.codec.decode(values[position]) for position in shape.labels])
-        labels = [Labels(shape, syntax.codec, shape.labels, nodes)] if shape.labels else []
-        plan = Plan([cache.slot(node, syntax) for node in nodes], shape.joined_names, bool(shape.cryptic), labels)
-        cache.add_plan(key, plan, len(names), sum(map(size_of, names)))
-    changes = run_plan(scanner, plan, values)
-    if not changes:
-        return None if changes is None else text
-    return separator.join(map("=".join, zip(names, _with_changes(values, changes), strict=True)))
+    key = (root, syntax, *pieces[1::2])
+    plan: _PairsPlan | None = cache.plans.get(key) or _plan_pairs(scanner, pieces[1::2], root, syntax, key)
+    if plan is None:
+        return None
+    shape, slots = plan
+    if scanner.echoes and scanner.echoes.occurs_in(shape.joined_names):
+        return None
+    if not slots:
+        labels = [syntax.codec.decode(pieces[2 * position + 2]) for position in shape.labels]
+        slots = [cache.slot(node, syntax) for node in shape.with_labels(labels)]
+    card_count = scanner.detections.card_count
+    position = 0
+    for slot in slots:
+        position += 2
+        pieces[position] = redact_value(scanner, slot, pieces[position])
+        if shape.cryptic and scanner.detections.card_count > card_count:
+            return None  # What a cryptic name holds depends on whether it follows a card's number.
+    scanner.kept_texts.append(shape.joined_names)
+    return "".join(pieces)
 
 
-def _with_changes(values: Sequence[str], changes: dict[int, str]) -> Sequence[str]:
-    return list(map(changes.get, range(len(values)), values)) if changes else values
+def _plan_pairs(
+    scanner: Scanner, starts: list[str], root: PlaceNode, syntax: Syntax, key: tuple[object, ...]
+) -> _PairsPlan | None:
+    shape = scanner.clean_shape(tuple(start.strip("&; =") for start in starts), root)
+    if shape is None:
+        return None
+    cache = scanner.policy.plans
+    plan = _PairsPlan(shape, [] if shape.labels else [cache.slot(node, syntax) for node in shape.nodes])
+    cache.add_plan(key, plan, len(starts), sum(map(size_of, starts)))
+    return plan

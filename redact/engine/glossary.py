@@ -30,6 +30,7 @@ class Glossary:
         """`descriptors` are English words such as `id` and `type`, which are the head of a name at either end."""
         self._descriptors = descriptors
         self._terms: dict[str, _Term] = {}
+        self.words = self._terms.keys()
         self._links: set[str] = set()
         self._split_cached = lru_cache(_MAX_CACHED_WORDS)(self._split)
         self._readings_cached = lru_cache(_MAX_CACHED_NAMES)(self._readings)

@@ -6,15 +6,15 @@ a list of a new length, the plan is put together from those of its objects.
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from itertools import compress, count
+from itertools import accumulate, compress, count
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
 from redact.engine.labels import LABELLING_MEMBERS
 from redact.engine.nodes import ObjectShape, PlaceNode
 from redact.engine.plan_runner import run_plan
-from redact.engine.plans import Labels, Plan, Slot, Syntax, size_of
-from redact.engine.scan import DROPPED, Scanner
+from redact.engine.plans import Follower, Followers, Labels, Plan, Slot, Syntax, size_of
+from redact.engine.scan import DROPPED, MEMBERS_AFTER_CARD, Scanner
 from redact.model.document import Document
 from redact.model.formats import json
 from redact.model.formats.outline import Outline
@@ -61,11 +61,12 @@ def redact_json(scanner: Scanner, document: Document, outline: Outline, root: Pl
     pick_names = plans.get(outline.skeleton)
     planned = plans.get((root, outline.skeleton, pick_names(tokens))) if pick_names else None
     if planned is None or not planned.plan.fits(values := planned.pick_values(tokens)):
-        planned = _make_plan(scanner, document, outline, root)
+        planned = scanner.json_plans.get((document, root)) or _make_plan(scanner, document, outline, root)
         if planned is None:
             return None
+        scanner.json_plans[document, root] = planned
         values = planned.pick_values(tokens)
-    changes = run_plan(scanner, planned.plan, values)
+    changes = run_plan(scanner, planned.plan, values, lambda: _FollowerWalk(scanner).find(document.json, root))
     if not changes:
         return None if changes is None else document.source.text
     indexes = planned.indexes
@@ -138,7 +139,7 @@ class _Walk:
         shape, stretches = self._cache.plans.get(key) or self._plan_object(members, node, key)
         self.shapes[shape] = None
         if shape.labels:
-            self._visit_labelled(members, shape, depth)
+            self._visit_members(members, shape, depth)
         for slots, are_numbers, name, child in stretches:
             self.slots += slots
             self.are_numbers += are_numbers
@@ -171,18 +172,21 @@ class _Walk:
         elif isinstance(value, dict):
             self.visit_object(value, node, depth + 1)
 
-    def _visit_labelled(self, members: dict[str, Any], shape: ObjectShape, depth: int) -> None:
+    def _visit_members(self, members: dict[str, Any], shape: ObjectShape, depth: int) -> list[tuple[int, PlaceNode]]:
+        """Visits them one by one, as labels require. Returns the first token and the node of each."""
         values = list(members.values())
         labels = {member: label for member in shape.labels if (label := _label_in(values[member])) is not None}
         nodes = shape.with_labels(list(labels.values()))
-        last_tokens = []  # of each member
+        starts = []
         for value, node in zip(values, nodes, strict=True):
+            starts.append(len(self.slots))
             self.slots.append(None)
             self.are_numbers.append(False)
             self._visit_value(value, node, depth)
-            last_tokens.append(len(self.slots) - 1)
         if labels:
-            self._labels.append(Labels(shape, json.STRING, [last_tokens[member] for member in labels], nodes))
+            ends = [*starts[1:], len(self.slots)]
+            self._labels.append(Labels(shape, json.STRING, [ends[member] - 1 for member in labels], nodes))
+        return list(zip(starts, nodes, strict=True))
 
     def _plan_object(self, members: dict[str, Any], node: PlaceNode, key: tuple[object, ...]) -> _ObjectPlan:
         shape = self._scanner.clean_shape(tuple(members), node)
@@ -207,6 +211,35 @@ class _Walk:
                 stretches.append(_Stretch(slots, are_numbers, name, node))
                 slots, are_numbers = [], []
         return [*stretches, _Stretch(slots, are_numbers, "", None)]
+
+
+class _FollowerWalk(_Walk):
+    """Finds the members with cryptic names in a document that has a plan."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        super().__init__(scanner)
+        self._found: list[tuple[int, int, int, Slot | None]] = []  # the first token that it follows, its own, its end
+
+    def find(self, content: Any, root: PlaceNode) -> Followers:
+        self._visit_value(content, root, 0)
+        positions = [0, *accumulate(map(bool, self.slots))]  # for each token, of the first value from there on
+        followers: Followers = {}
+        for first, start, end, slot in self._found:
+            if positions[first] < positions[start] < positions[end]:
+                followers[positions[start]] = Follower(positions[first], slot)
+        return followers
+
+    def visit_object(self, members: dict[str, Any], node: PlaceNode, depth: int) -> None:
+        if not members:
+            return
+        shape = self._scanner.clean_shape(tuple(members), node) or node.make_shape(list(members))
+        starts, nodes = zip(*self._visit_members(members, shape, depth), strict=True)
+        ends = [*starts[1:], len(self.slots)]
+        values = list(members.values())
+        for member in shape.cryptic:
+            syntax = _SYNTAX_BY_TYPE.get(type(values[member]))
+            slot = self._cache.slot(nodes[member].after_card, syntax) if syntax else None
+            self._found.append((starts[max(0, member - MEMBERS_AFTER_CARD)], starts[member], ends[member], slot))
 
 
 def _label_in(value: Any) -> str | None:

@@ -327,15 +327,18 @@ def _arguments_of_login_call(request: Request) -> list[str]:
     return texts if _SAYS_LOGIN.search(method) else []
 
 
-def reply_topics(request: Request) -> Topics:
+def hands_out_tokens(path: list[str]) -> bool:
+    """Tells whether the path says that its replies have new tokens."""
+    last = [segment.lower() for segment in path[-2:]]
+    if any(segment.removesuffix("s").endswith(_TOKEN_WORDS) for segment in last):
+        return True
+    return bool(last and _HAS_LOGIN_LETTERS.search(last[-1]) and _SAYS_LOGIN.search(last[-1]))
+
+
+def reply_topics(method: str, has_new_tokens: bool) -> Topics:
     """Returns what the request says about new tokens in its reply."""
-    topics = NO_TOPICS if request.method in _READS else frozenset({WRITE_REPLY})
-    last = ""
-    for segment in segments(request.target)[-2:]:
-        last = segment.lower()
-        if last.removesuffix("s").endswith(_TOKEN_WORDS):
-            return topics | {NEW_TOKEN}
-    return topics | {NEW_TOKEN} if _HAS_LOGIN_LETTERS.search(last) and _SAYS_LOGIN.search(last) else topics
+    topics = NO_TOPICS if method in _READS else frozenset({WRITE_REPLY})
+    return topics | {NEW_TOKEN} if has_new_tokens else topics
 
 
 def may_hold_password(request: Request) -> bool:

@@ -16,11 +16,11 @@ PATH_SEPARATOR = re.compile(r"(?:\[\w+ eq [^\]]*\]|[\[\].:$/])+")  # SCIM has fi
 _SERIAL = re.compile(r"[0-9]{4,}")
 ID_KEY = re.compile(r"[0-9]{4,}|(?=[^0-9]*[0-9])[0-9a-fA-F-]{16,}")  # A map's key says nothing about its value.
 # In `{"name": "password", "value": …}`, a label member says what a labelled member holds.
-_LABEL_NAMES = (
+LABEL_NAMES = (
     *("name", "key", "field", "fieldname", "param", "parameter", "property", "attribute"),
     *("label", "path", "loc", "system", "type", "id", "code"),
 )
-_LABELLED_NAMES = frozenset(
+LABELLED_NAMES = frozenset(
     {"value", "values", "val", "text", "content", "answer", "input", "from", "to", "old", "new", "before", "after", ""}
 )
 # Beside a `system` such as SNOMED's, this member holds a fact. Beside other labels it is an error's code.
@@ -79,8 +79,8 @@ def _cached_name_info(name: str) -> NameInfo:
     last_part = PATH_SEPARATOR.split(name.rstrip("]"))[-1]
     name_words = [""] if name == TEXT else words(last_part)
     joined = "".join(name_words)
-    label = joined if joined in _LABEL_NAMES else ""
-    is_labelled = bool(name_words) and name_words[-1] in _LABELLED_NAMES
+    label = joined if joined in LABEL_NAMES else ""
+    is_labelled = bool(name_words) and name_words[-1] in LABELLED_NAMES
     return _shared_info(label, is_labelled, vocabulary().object_topics(name_words), vocabulary().is_cryptic(name_words))
 
 
@@ -92,7 +92,7 @@ def find_labels(infos: list[NameInfo]) -> tuple[tuple[int, ...], tuple[int, ...]
     if len(infos) > _MAX_PAIR_MEMBERS:
         return (), ()
     names = [info.label for info in infos]
-    labels = tuple(names.index(label) for label in _LABEL_NAMES if label in names)
+    labels = tuple(names.index(label) for label in LABEL_NAMES if label in names)
     labelled = tuple(index for index, info in enumerate(infos) if info.is_labelled)
     if "system" in names and CODE_MEMBER in names:
         return (names.index("system"),), (*labelled, names.index(CODE_MEMBER))

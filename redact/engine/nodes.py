@@ -26,6 +26,7 @@ from redact.engine.member_names import (
 )
 from redact.engine.policy import Rule, name_key
 from redact.engine.readable import Role, is_structured_header, is_unknown_name, role_of
+from redact.engine.unknown_words import for_look_up
 from redact.engine.vocabulary import NO_TOPICS, Topics, suffixes, vocabulary
 from redact.model.edits import encodable
 from redact.model.lazy import cached_property
@@ -33,6 +34,7 @@ from redact.model.names import words
 from redact.model.places import ANY, TEXT, Place, Steps, format_steps
 
 MAX_CACHED = 20_000  # nodes and names; past this, the whole tree is dropped and grows again
+MAX_SHAPE_MEMBERS = 500  # An object with more members is a map, and its shape is not cached.
 
 SOURCE_CODE = "source"  # the topic of a script or a style sheet
 LOG_EVENT = "log event"  # the topic of what structlog is to write
@@ -216,16 +218,19 @@ class PlaceNode:
         child = self.child(ANY)
         return child if child.is_syntax else child.in_role(role)
 
-    def child(self, name: str | None, sibling_topics: Topics = NO_TOPICS) -> "PlaceNode":
-        """Returns the node of a member, or for None that of an array's elements."""
+    def child(self, name: str | None, sibling_topics: Topics = NO_TOPICS, like: str = "") -> "PlaceNode":
+        """Returns the node of a member, or for None that of an array's elements.
+
+        `like` is a name about which the default rules say the same, and which they may have been asked about already.
+        """
         node = self._children.get((name, sibling_topics))
         if node is None:
             is_id = name and ID_KEY.fullmatch(name)
             if is_id and not any(name in place.steps for place, _ in self.context.place_rules):
                 return self.child(ANY, sibling_topics)
             steps = self.steps if name == TEXT else (*self.steps, name)
-            kinds, topics = self._classify(name, sibling_topics)
-            role = self._role_of_child(name, sibling_topics)
+            kinds, topics = self._classify(name, sibling_topics, like)
+            role = self._role_of_child(name, sibling_topics, like)
             node = PlaceNode(self.context, self.side, steps, self, kinds, topics, role)
             if len(name or "") <= MAX_NAME and self.context.reserve(1):
                 self._children[name, sibling_topics] = node
@@ -264,9 +269,10 @@ class PlaceNode:
 
     def make_shape(self, names: Sequence[str]) -> ObjectShape:
         """Works out the nodes for an object that stands here and has members of these names."""
-        infos = [name_info(name[-MAX_NAME:]) for name in names]
+        likes = list(map(for_look_up, names)) if len(names) > MAX_SHAPE_MEMBERS else names
+        infos = [name_info(like[-MAX_NAME:]) for like in likes]
         sibling_topics = _shared(NO_TOPICS.union(*{info.object_topics for info in infos}))
-        nodes = [self.child(name, sibling_topics) for name in names]
+        nodes = [self.child(name, sibling_topics, like) for name, like in zip(names, likes, strict=True)]
         labels, labelled = find_labels(infos)
         if len(names) == 2:  # In a bare pair of name and value, the `name` is a field's and not a person's.
             for position in labels:
@@ -286,7 +292,7 @@ class PlaceNode:
         node.rule_reason = self.rule_reason
         return node
 
-    def _role_of_child(self, name: str | None, sibling_topics: Topics) -> Role:
+    def _role_of_child(self, name: str | None, sibling_topics: Topics, like: str) -> Role:
         if name is None or name == TEXT or self.role is Role.SYNTAX:
             return Role.UNKNOWN if self.role is Role.SCRIPT and name is None else self.role
         if self.role is Role.RICH_TEXT and not name.startswith("@"):
@@ -298,10 +304,10 @@ class PlaceNode:
         if LOG_EVENT in self.topics and len(self.steps) == 1 and name in _LOG_MESSAGES:
             return Role.SYNTAX
         parent = next((step for step in reversed(self.steps[1:]) if step is not None), "")
-        role = role_of(without_serials(name), without_serials(parent), _shared(self.topics | sibling_topics))
+        role = role_of(without_serials(like or name), without_serials(parent), _shared(self.topics | sibling_topics))
         return Role.DATA if role is Role.PROSE and self.steps == ("query",) else role  # `?content=raw` is an option.
 
-    def _classify(self, name: str | None, sibling_topics: Topics) -> tuple[KindGuesses, Topics]:
+    def _classify(self, name: str | None, sibling_topics: Topics, like: str = "") -> tuple[KindGuesses, Topics]:
         """Returns the kinds and topics that the default rules give to a child of this name."""
         if self.steps == ("cookie",):
             return _cookie_kinds(words(name or "")), NO_TOPICS
@@ -315,7 +321,7 @@ class PlaceNode:
         kinds = self.kinds
         topics = _shared(self.topics | sibling_topics)
         has_own_topics = False
-        for part in PATH_SEPARATOR.split(without_serials(name)):  # `card[number]` is two names.
+        for part in PATH_SEPARATOR.split(without_serials(like or name)):  # `card[number]` is two names.
             kinds, own_topics = classify_step(part, kinds, topics, _shared(position))
             if own_topics is not None:
                 topics, has_own_topics = own_topics, True

@@ -34,11 +34,20 @@ def applies(outcome: Outcome, scanner: Scanner, node: PlaceNode) -> bool:
 
 def find_outcome(scanner: Scanner, slot: Slot, raw: str) -> Outcome | None:
     """Scans a value alone, and remembers the outcome."""
-    outcome = slot.outcomes.get(raw, UNKNOWN)  # It may stand at this place twice in one message.
-    if outcome is not UNKNOWN or len(raw) > _MAX_REMEMBERED:
-        return outcome
+    if len(raw) > _MAX_REMEMBERED:
+        return UNKNOWN
     alone = _LoneScanner(scanner)
     return alone.remember(slot, raw, slot.scan(alone, slot.node, raw, slot.codec))
+
+
+def outcome_as_own_text(scanner: Scanner, slot: Slot, raw: str) -> Outcome | None:
+    """Returns the outcome of a recurring value in a reply that keeps all free text at its place."""
+    memory = scanner.policy.plans.memory(slot.node, slot)
+    outcome = memory.outcomes.get(raw, UNKNOWN)
+    if outcome is not UNKNOWN:
+        return outcome
+    alone = _LoneScanner(scanner, own_text_at=slot.node.steps)
+    return alone.remember(memory, raw, slot.scan(alone, slot.node, raw, slot.codec))
 
 
 class RememberingScanner(Scanner):
@@ -49,7 +58,7 @@ class RememberingScanner(Scanner):
         # Another type of codec decodes to more than `raw`.
         if len(raw) > _MAX_REMEMBERED or type(codec) is not Codec or self.digests:
             return super().scan_leaf(leaf, node, kinds)
-        memory = self.policy.plans.memory_of_leaves(node, kinds, codec, self.nesting)
+        memory = self.policy.plans.memory(node, kinds, codec, self.nesting)
         outcome = memory.outcomes.get(raw, UNKNOWN)
         if self.echoes:
             if outcome is not UNKNOWN and self.echoes.occurs_in(outcome.searched if outcome else raw):
@@ -72,10 +81,11 @@ class RememberingScanner(Scanner):
 class _LoneScanner(Scanner):
     """Scans one value, and notes each question that it would have put to the rest of the exchange."""
 
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: Scanner, own_text_at: Steps = ()) -> None:
         super().__init__(scanner.key, scanner.policy, pseudonyms={})
         self.nesting = scanner.nesting
         self.runs_plans = False  # Their outcomes would hide the questions.
+        self._own_text_at = own_text_at
         self._searched: list[str] = []
         self._page_texts: list[str] = []
         self._words: set[str] = set()
@@ -107,6 +117,8 @@ class _LoneScanner(Scanner):
         return ()
 
     def parts_of_own_text(self, text: str, steps: Steps) -> list[tuple[Span, str]] | None:
+        if steps == self._own_text_at:
+            return []
         self._has_free_text = True
         return None
 

@@ -6,6 +6,7 @@ request is still replaced, and so is what a message quotes or names, since that 
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import lru_cache
 
 from redact.engine.echo import SensitiveValues
@@ -57,14 +58,30 @@ _PRICE = re.compile(r"""(?i)["<]\w*(?:price|sku|gtin|isbn|prix|precio|preco|prei
 _SHARED_CACHE = re.compile(r"(?i)\bpublic\b|s-maxage=[1-9]")
 
 
+class Listing(Enum):
+    """Says what the nouns of a path take its replies for."""
+
+    CATALOGUE = auto()
+    GOODS = auto()  # which are a catalogue only if they are public and have prices
+    OTHER = auto()
+
+
+def listing_of(path: list[str]) -> Listing:
+    nouns = [segment.partition(".")[0] for segment in path[-3:] if not _is_id(segment)]
+    if any(ends_in_listed(noun, "catalogues") for noun in nouns):
+        return Listing.CATALOGUE
+    return Listing.GOODS if any(ends_in_listed(noun, "goods") for noun in nouns) else Listing.OTHER
+
+
 class OwnText:
     """Judges the free text in the body of one reply."""
 
-    def __init__(self, request: Request, response: Response, sent: SensitiveValues) -> None:
+    def __init__(self, request: Request, response: Response, sent: SensitiveValues, listing: Listing) -> None:
         """`sent` has the values that were replaced in the request."""
         self._request = request
         self._response = response
         self._sent = sent
+        self._listing = listing
 
     @property
     def is_refusal(self) -> bool:
@@ -84,7 +101,11 @@ class OwnText:
 
     def may_be_at(self, steps: Steps) -> bool:
         """Tells whether any text at this place can be the service's own."""
-        return _may_hold_message(steps, self._response.status) or self._is_catalogue
+        return _may_hold_message(steps, self._response.status) or (self._is_catalogue and _is_catalogue_place(steps))
+
+    def keeps_all_at(self, steps: Steps) -> bool:
+        """Tells whether every text at this place is the service's own, with nothing to replace in it."""
+        return self.may_be_at(steps) and not (self._echoed or _may_hold_message(steps, self._response.status))
 
     def _is_message(self, text: str, steps: Steps) -> bool:
         if steps == ("body",):
@@ -113,11 +134,9 @@ class OwnText:
         is_read = self._request.method == "GET" and self._response.status == 200
         if not is_read:
             return False
-        nouns = [segment.partition(".")[0] for segment in self._path[-3:] if not _is_id(segment)]
-        if any(ends_in_listed(noun, "catalogues") for noun in nouns):
+        if self._listing is Listing.CATALOGUE:
             return not any(map(_is_user_content, self._path))
-        may_be_goods = any(ends_in_listed(noun, "goods") for noun in nouns)
-        may_be_public = may_be_goods or _SHARED_CACHE.search(header(headers, "cache-control"))
+        may_be_public = self._listing is Listing.GOODS or _SHARED_CACHE.search(header(headers, "cache-control"))
         if not (may_be_public and is_anonymous(self._request.headers)) or any(map(_is_user_content, self._path)):
             return False
         try:

@@ -20,6 +20,7 @@ from redact.pseudonyms.checksums import iban_remainder, is_card, is_dni
 
 _VERBOSE_FLAGS = re.compile(r"\(\?x(i?)\)")
 _VERBOSE_LAYOUT = re.compile(r"\\([ #])|(\\.)|\s+")
+_MIN_UNMARKED_FILE = 60  # characters of base64 that the pattern for files needs, if it is neither a data URL nor gzip
 
 # These are most of the values that are new in each message. No default pattern replaces anything in them, and they
 # have a reason to stay at every place, so they are not searched. A test holds that true.
@@ -66,18 +67,28 @@ class PatternSet:
     """Tells in one pass over a text which patterns occur in it, so that only those need a search of their own."""
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self._patterns = patterns
-        self._set = re2.Set.SearchSet(regex_options())
-        for pattern in patterns:
-            self._set.Add(pattern.regex)
-        self._set.Add(r"\A")  # This always matches, so no match at all means that the search itself failed.
-        self._set.Compile()
+        self._for_any_text = _CompiledSet(patterns)
+        # A file's pattern counts up to 60 characters, which gives RE2 ten times as many states to build for new ids.
+        self._for_short_text = _CompiledSet([pattern for pattern in patterns if pattern.format != "file"])
 
     def occurring_in(self, text: str) -> list[Pattern]:
-        hits = self._set.Match(text.encode("utf-8", "replace"))
+        is_short = len(text) < _MIN_UNMARKED_FILE and "data:" not in text and "H4sI" not in text
+        compiled = self._for_short_text if is_short else self._for_any_text
+        hits = compiled.search(text.encode("utf-8", "replace"))
         if hits is None:
-            return list(self._patterns)
-        return [self._patterns[index] for index in sorted(hits)[:-1]] if len(hits) > 1 else []
+            return list(compiled.patterns)
+        return [compiled.patterns[index] for index in sorted(hits)[:-1]] if len(hits) > 1 else []
+
+
+class _CompiledSet:
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        compiled = re2.Set.SearchSet(regex_options())
+        for pattern in patterns:
+            compiled.Add(pattern.regex)
+        compiled.Add(r"\A")  # This always matches, so no match at all means that the search itself failed.
+        compiled.Compile()
+        self.patterns = patterns
+        self.search: Callable[[bytes], list[int] | None] = compiled.Match
 
 
 @cache

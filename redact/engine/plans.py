@@ -1,8 +1,7 @@
-"""Defines plans, and the bounded cache that holds them.
+"""Defines slots and plans, and the bounded cache that holds them.
 
-A plan lists the values of one shape of body, target or head, each with the node of its place. So a message of that
-shape needs no parse. `json_plans` and `field_plans` make plans, `plan_runner` runs one, and `outcomes` spares the scan
-of a value that recurs. None of them states a rule: each value that is scanned goes to the `Scanner`.
+A slot stands for the values at one place, and knows what came of those that recur. `slots` redacts a value in one. A
+plan lists the slots of one shape of JSON, form or target, so a message of that shape needs no parse.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -11,8 +10,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from redact.engine.detections import Detections
-from redact.engine.kinds import KindGuesses
 from redact.engine.nodes import ObjectShape, PlaceNode
+from redact.engine.treatments import Treatment
 from redact.model.edits import Codec, Edit
 
 # Past one of these bounds, all that it counts is dropped and is collected again.
@@ -26,7 +25,7 @@ _MAX_SIGHTINGS = 40_000  # Then the counters start again, so that few things rea
 _LARGEST_SHARE = 4  # No plan may take more than one part in so many of the bound.
 _PLAN_BYTES = 600  # and so on: these estimates of Python's own overhead err on the high side
 _STEP_BYTES = 80
-_SLOT_BYTES = 400
+_SLOT_BYTES = 600
 _OUTCOME_BYTES = 400
 _DETECTIONS_BYTES = 2000
 _ENTRY_BYTES = 300
@@ -80,6 +79,15 @@ class Memory:
     outcomes: dict[str, Outcome | None]  # None says that the value stays, and that no more came of it.
 
 
+@dataclass(frozen=True, slots=True)
+class Shortcuts:
+    """Holds what a slot does with a new value before it asks the `Scanner`."""
+
+    are_possible: bool
+    # For each kind that the place's name suggests, the check of a value, and what is done with one that passes it.
+    by_name: tuple[tuple[Callable[[str], object], Treatment], ...] = ()
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Slot(Memory):
     """Stands for the values at one place, in every plan that has the place."""
@@ -87,7 +95,19 @@ class Slot(Memory):
     node: PlaceNode
     scan: _Scan
     codec: Codec
+    is_parsed: bool
     is_only_searched: bool  # whether nothing but `Scanner.search_text` has a say in its values
+    shortcuts: Shortcuts | None = None  # They are found for the first value that needs them.
+
+
+class Follower(NamedTuple):
+    """Describes a member with a cryptic name, which may hold a card's expiry or code if it follows a card's number."""
+
+    first_position: int  # of the values that it follows closely
+    slot: Slot | None  # in that case; None if the member holds an object or an array
+
+
+Followers = dict[int, Follower]  # by the position of the member's first value
 
 
 class Labels(NamedTuple):
@@ -104,18 +124,17 @@ class Labels(NamedTuple):
 
 
 class Plan:
-    """Has a slot for each value of one shape, in the order of the text."""
+    """Has a slot for each value of one shape of JSON, in the order of the text."""
 
-    __slots__ = ("has_cryptic_names", "joined_names", "labels", "outcomes", "slots")
+    __slots__ = ("followers", "has_cryptic_names", "joined_names", "labels", "outcomes", "slots")
 
-    def __init__(
-        self, slots: list[Slot], joined_names: str = "", has_cryptic_names: bool = False, labels: Sequence[Labels] = ()
-    ) -> None:
+    def __init__(self, slots: list[Slot], joined_names: str, has_cryptic_names: bool) -> None:
         self.slots = slots
         self.outcomes = list(map(_OUTCOMES, slots))
         self.joined_names = joined_names  # which stay readable
         self.has_cryptic_names = has_cryptic_names
-        self.labels = labels
+        self.labels: Sequence[Labels] = ()
+        self.followers: Followers | None = None  # They are found once a document has a card's number.
 
     def fits(self, values: Sequence[str]) -> bool:
         """Tells whether these values of its shape lead to the nodes that it has."""
@@ -128,7 +147,8 @@ class PlanCache:
     def __init__(self) -> None:
         self.plans: dict[Hashable, Any] = {}  # by what their makers choose, which includes the root's node
         self._slots: dict[tuple[PlaceNode, Syntax], Slot] = {}
-        self._leaf_memories: dict[Hashable, Memory] = {}
+        self._slots_by_name: dict[PlaceNode, dict[str, Slot | None]] = {}
+        self._memories: dict[Hashable, Memory] = {}
         self._filled_memories: set[Memory] = set()
         self._sightings = bytearray(_COUNTERS)
         self._sighting_count = 0
@@ -152,16 +172,25 @@ class PlanCache:
         if slot is None:
             self._reserve(_SLOT_BYTES + size_of(node.steps[-1] or ""))
             is_only_searched = not (node.kinds or node.rule or syntax.is_parsed)
-            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, is_only_searched)
+            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, syntax.is_parsed, is_only_searched)
             self._slots[node, syntax] = slot
         return slot
 
-    def memory_of_leaves(self, node: PlaceNode, kinds: KindGuesses, codec: Codec, nesting: int) -> Memory:
-        key = (node, kinds, codec, nesting)
-        memory = self._leaf_memories.get(key)
+    def slots_by_name(self, root: PlaceNode) -> dict[str, Slot | None]:
+        """Returns the slots of the headers that have been seen, by their names as they were sent."""
+        return self._slots_by_name.get(root) or {}
+
+    def add_slot_by_name(self, root: PlaceNode, name: str, slot: Slot | None) -> None:
+        self._reserve(_STEP_BYTES + size_of(name))
+        self._slots_by_name.setdefault(root, {})[name] = slot
+
+    def memory(self, node: PlaceNode, *context: Hashable) -> Memory:
+        """Returns a memory that is no slot's. `context` has all else on which the outcomes at that place depend."""
+        key = (node, context)
+        memory = self._memories.get(key)
         if memory is None:
             self._reserve(_SLOT_BYTES + size_of(node.steps[-1] or ""))
-            memory = self._leaf_memories[key] = Memory(hash(key), {})
+            memory = self._memories[key] = Memory(hash(key), {})
         return memory
 
     def add_plan(self, key: Hashable, plan: object, step_count: int, text_size: int) -> None:
@@ -184,7 +213,8 @@ class PlanCache:
     def clear(self) -> None:
         self.plans.clear()
         self._slots.clear()
-        self._leaf_memories.clear()
+        self._slots_by_name.clear()
+        self._memories.clear()
         self._plan_bytes = 0
         self._clear_outcomes()
 

@@ -21,7 +21,7 @@ from redact.engine.logins import LoginMemory, find_login_fields, may_hold_passwo
 from redact.engine.messages import MessageRedactor
 from redact.engine.nodes import LOG_EVENT
 from redact.engine.outcomes import RememberingScanner
-from redact.engine.paths import path_topics
+from redact.engine.path_shapes import shape_of
 from redact.engine.policy import Policy
 from redact.engine.recorded import RecordedPolicy, RecordedScanner, Recording
 from redact.engine.refusals import mark_refused_password
@@ -143,7 +143,7 @@ class Redactor:
         for _ in range(2):  # The second pass knows which values are echoes.
             scanner = ExplainingScanner(self.key, policy, echoes)
             try:
-                BodyRedactor(scanner, _NO_SIDE, path_topics(path)).find_edits(document)
+                BodyRedactor(scanner, _NO_SIDE, shape_of(target).topics).find_edits(document)
             except Unreadable as reason:
                 raise ValueError(str(reason)) from None
             values = scanner.detections.values_to_echo()
@@ -214,7 +214,7 @@ class Redactor:
         # What this scan of the request detects are its pseudonyms, since they look like the values they replaced.
         path = segments(request.target)
         request_scanner = self._scanner_factory(request.method, path, like)()
-        request_redactor = MessageRedactor(request_scanner, path_topics(path))
+        request_redactor = MessageRedactor(request_scanner, shape_of(request.target))
         request_redactor.redact_request(request, find_login_fields(request, None, None))
         pseudonyms = request_scanner.detections.values
         known = _known_secrets(secrets)
@@ -268,9 +268,9 @@ class Redactor:
         """Calls `redact` once, and a second time only if a sensitive value is echoed in what stayed readable."""
         path = segments(target)
         new_scanner = self._scanner_factory(method, path, like)
-        topics = path_topics(path)
+        shape = shape_of(target)
         scanner = new_scanner(None, pseudonyms)
-        result = redact(MessageRedactor(scanner, topics))
+        result = redact(MessageRedactor(scanner, shape))
         values = scanner.detections.values_to_echo()
         if known:
             values = echo.merged(known, values)
@@ -278,11 +278,12 @@ class Redactor:
         kept_text = scanner.kept_text()
         digests = find_digests(scanner.detections, kept_text, path)
         if digests or (values and echo.may_have_echoes(values, kept_text)):
-            stand_ins = scanner.stand_ins
+            first = scanner
             scanner = new_scanner(EchoFinder(dict.fromkeys(digests, (KINDS["digest"], "")) | values), pseudonyms)
             scanner.digests = digests
-            scanner.stand_ins = stand_ins
-            result = redact(MessageRedactor(scanner, topics))
+            scanner.stand_ins = first.stand_ins
+            scanner.json_plans = first.json_plans
+            result = redact(MessageRedactor(scanner, shape))
         return result, scanner.detections
 
     def _scanner_factory(self, method: str, path: list[str], like: Recording | None) -> Callable[..., Scanner]:

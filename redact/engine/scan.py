@@ -1,6 +1,7 @@
 """Walks the parsed parts of one exchange, and decides for each value whether it is replaced."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from redact.engine import echo
 from redact.engine.compiled_policy import CompiledPolicy
@@ -8,14 +9,14 @@ from redact.engine.detections import Detections
 from redact.engine.echo import Echo, EchoFinder, SensitiveValues
 from redact.engine.kinds import KINDS, Kind, KindGuesses
 from redact.engine.labels import LABELLING_MEMBERS, label_elements, label_members, label_text
-from redact.engine.nodes import DEBUG_REDACT, ObjectShape, PlaceNode
+from redact.engine.nodes import DEBUG_REDACT, MAX_SHAPE_MEMBERS, ObjectShape, PlaceNode
 from redact.engine.own_text import OwnText
 from redact.engine.paths import segment_kinds
 from redact.engine.patterns import Pattern
 from redact.engine.readable import SEARCH_ROLES, Role, is_plain_id, reason_to_keep
 from redact.engine.text_search import TextSearch
 from redact.engine.text_units import Span
-from redact.engine.treatments import VISIBLE_TEXT, choose_treatment
+from redact.engine.treatments import VISIBLE_TEXT, Treatment, choose_treatment
 from redact.engine.value_checks import EMPTY_VALUES, MIN_UNNAMED_KEY, is_resource_id, is_unnamed_key
 from redact.model.edits import PLAIN, Codec, Edit, apply
 from redact.model.formats import headers, json
@@ -26,15 +27,14 @@ from redact.pseudonyms.numbers import same_shape
 from redact.pseudonyms.words import is_pseudonym
 
 DROPPED = "\0"  # is what `rewrite` gives for a value that is dropped together with its quotation marks
+COOKIE_HEADERS = ("cookie", "set-cookie")
+MEMBERS_AFTER_CARD = 6  # A card's expiry, code and holder are looked for among this many members after its number.
 
 _MIN_PATTERN_LENGTH = 5  # No default pattern matches fewer characters.
 _MAX_CLEAN_TEXTS = 10_000  # in each set of those that have no pattern in them, or a reason to stay
 _MAX_CLEAN_LENGTH = 300  # characters of each
-_MEMBERS_AFTER_CARD = 6  # A card's expiry, code and holder are looked for among this many members after its number.
 _MIN_QUOTED_TEXT_LENGTH = 4  # of a request's free text that is looked for in a page
 _MANY_TEXTS = 200
-_MAX_SHAPE_MEMBERS = 500  # An object with more members is a map, and its shape is not cached.
-_COOKIE_HEADERS = ("cookie", "set-cookie")
 _TEXT_KIND = KINDS["text"]
 
 
@@ -58,6 +58,7 @@ class Scanner:
         self.is_replay = pseudonyms is not None  # Then the service may hold pseudonyms from earlier requests too.
         self.digests: dict[str, str] = {}  # In a second pass, these are the stand-ins for hashes of replaced values.
         self.stand_ins: dict[tuple[object, str], str] = {}  # by what made them, and the value; passes may share it
+        self.json_plans: dict[object, Any] = {}  # those that were made for this exchange; passes may share it
         self.own_text: OwnText | None = None  # of the reply that is being scanned
         self.detections = Detections()
         self.sent: SensitiveValues = {}  # what was replaced in the request, once that has been scanned
@@ -128,6 +129,10 @@ class Scanner:
         """Does what `scan_leaf` does, and returns the new raw value. It is the same object if nothing was replaced."""
         text = codec.decode(raw)
         edits = self.scan_value(text, node, node.kinds) if node.kinds or node.rule else self.search_text(text, node)
+        return self.edited(raw, text, edits, codec)
+
+    def edited(self, raw: str, text: str, edits: Sequence[Edit], codec: Codec) -> str:
+        """Returns a raw value with the edits to its decoded text, and notes them."""
         if not edits:
             return raw
         start, end, new = edits[0]
@@ -177,7 +182,7 @@ class Scanner:
             return self.search_text(text, node)
         elif "=" in value and node.steps[0] != "cookie":
             name = str(node.steps[-1]).lower()
-            if name in _COOKIE_HEADERS:  # A service echoes or logs the header.
+            if name in COOKIE_HEADERS:  # A service echoes or logs the header.
                 return self.scan_tree(headers.SYNTAXES[name](text), node.quoted_cookies)
         if kind is _TEXT_KIND and action in ("", "pseudonym"):
             return TextSearch(self, text, node).replace_text(reason)
@@ -244,10 +249,12 @@ class Scanner:
 
         Without an `action`, the policy's action for the kind applies.
         """
+        return self.treat(value, choose_treatment(node, kind, reason, action, self.policy.action_by_kind))
+
+    def treat(self, value: str, treatment: Treatment) -> str | None:
+        """Does what `replace` does, once the treatment is known."""
         detections = self.detections
-        treatment = node.treatments.get((kind, reason, action))
-        if treatment is None:
-            treatment = choose_treatment(node, kind, reason, action, self.policy.action_by_kind)
+        kind = treatment.kind
         name = kind.name
         if name == "password":
             detections.has_password = True
@@ -258,11 +265,11 @@ class Scanner:
             detections.card_count += 1
         if treatment.is_marked:
             detections.marked_values.add(value)
-        elif node.side == "request" and len(value) >= _MIN_QUOTED_TEXT_LENGTH:
+        elif treatment.is_in_request and len(value) >= _MIN_QUOTED_TEXT_LENGTH:
             detections.request_texts[value] = (kind, treatment.action)
         if 0 < treatment.min_echo_length <= len(value):
             echo.add_value(detections.values, value, kind, treatment.action)
-        elif reason == DEBUG_REDACT and kind.min_echo_length and echo.is_distinctive(value):
+        elif treatment.replacement.rule == DEBUG_REDACT and kind.min_echo_length and echo.is_distinctive(value):
             detections.values[value] = (kind, treatment.action)
         make_stand_in = treatment.make_stand_in
         if treatment.replacement.how != "pseudonym":
@@ -292,7 +299,7 @@ class Scanner:
     def clean_shape(self, names: tuple[str, ...], node: PlaceNode) -> ObjectShape | None:
         """Returns the shape of an object with these decoded names, unless one is sensitive or there are too many."""
         shape = node.shapes.get(names)
-        if shape is None and len(names) <= _MAX_SHAPE_MEMBERS:
+        if shape is None and len(names) <= MAX_SHAPE_MEMBERS:
             members = Members(PLAIN, list(names), [0] * len(names), [None] * len(names))
             Scanner(self.key, self.policy).scan_names(members, node)
             shape = node.shapes.get(names)
@@ -324,7 +331,7 @@ class Scanner:
             names.append(name)
         shape = node.make_shape(names)
         # Shapes are looked up by raw names and by decoded ones, so a backslash would be ambiguous.
-        is_cacheable = are_names_clean and 0 < len(names) <= _MAX_SHAPE_MEMBERS and "\\" not in shape.joined_names
+        is_cacheable = are_names_clean and 0 < len(names) <= MAX_SHAPE_MEMBERS and "\\" not in shape.joined_names
         if is_cacheable and node.context.reserve(len(names) + len(shape.joined_names) // 100):
             node.shapes[tuple(members.names)] = shape
         return shape
@@ -348,7 +355,7 @@ class Scanner:
         for position, (value, child) in enumerate(zip(values, nodes, strict=True)):
             if detections.card_count > card_count:  # The previous member had one.
                 card_count = detections.card_count
-                after_card_end = position + _MEMBERS_AFTER_CARD
+                after_card_end = position + MEMBERS_AFTER_CARD
             if position < after_card_end and position in cryptic:
                 edits += self.scan_tree(value, child.after_card)
             elif isinstance(value, tuple):

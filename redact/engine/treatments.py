@@ -18,10 +18,12 @@ _MIN_SESSION_COOKIE_LENGTH = 12  # A shorter cookie is a preference such as `dar
 class Treatment:
     """Holds that decision. A node caches it."""
 
+    kind: Kind
     action: str
     replacement: Replacement  # for the record
     make_stand_in: Callable[[Key, str], str]
     is_marked: bool  # whether the value is replaced for more than being text
+    is_in_request: bool
     min_echo_length: int  # A value this long is looked for in the rest of the exchange; 0 is never.
 
 
@@ -29,13 +31,18 @@ def choose_treatment(
     node: PlaceNode, kind: Kind, reason: str, rule_action: str, action_by_kind: Mapping[str, str]
 ) -> Treatment:
     """Without a `rule_action`, the policy's action for the kind applies."""
+    known: Treatment | None = node.treatments.get((kind, reason, rule_action))
+    if known:
+        return known
     action = rule_action or action_by_kind.get(kind.name, "pseudonym")
     how = "constant" if kind.is_constant and action == "pseudonym" else action
     treatment = Treatment(
+        kind,
         action,
         Replacement(node.place, kind.name, how, reason),
         {"drop": _nothing, "constant": constant}.get(how, kind.pseudonym),
         is_marked=reason not in (VISIBLE_TEXT, FREE_TEXT),
+        is_in_request=node.side == "request",
         min_echo_length=_min_echo_length(node, kind, reason),
     )
     if node.context.reserve(1):

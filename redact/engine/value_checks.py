@@ -18,6 +18,8 @@ _SAMPLE = 256  # characters of a long value that are looked at
 _LONG_RUN = re.compile(r"[A-Za-z0-9+]{12,}")
 _NEVER_GENERATED = re.compile(r'[ <"]|://')
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]|[A-Za-z][0-9]")
+# This begins with a long run, in which a digit follows a letter twice. So it spares most tokens the count of changes.
+_USUAL_TOKEN = re.compile(r"(?=[A-Za-z0-9]{12})(?:[0-9]{0,50}+[A-Za-z]{1,50}+[0-9]){2}")
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]{1,14}+(?:[A-Z][a-z]{1,14}+){1,9}+")
 _ONE_CASE_KEY = r"(?:[A-Za-z0-9]++-)*?(?:(?=[0-9a-f]*+[g-z])[0-9a-z]{32}|(?=[0-9A-F]*+[G-Z])[0-9A-Z]{32})"  # not hex
 _KEY_LIKE = re.compile(
@@ -37,6 +39,7 @@ _NOT_A_FACT = re.compile(r"-?[0.]+\Z|\S+://|\d{4}-\d\d-\d\d")  # nothing, a link
 _NOT_A_NAME = re.compile(r"[/_:<{#]|\d{3}|\A\W*\d")
 _NOT_AN_ADDRESS = re.compile(r"0|0x[0-9a-fA-F]+|[0-9a-f]{32,}|\S+://\S*|[\w.-]+:\d+|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+")
 _MISTYPED_EMAIL = re.compile(r"[\w+-]++(?:[.,#][\w-]++)++")
+_INTERNATIONAL_PHONE = re.compile(r"\+(?:[0-9][ .-]?+){7,17}+")
 _MONTH = "(?:0[1-9]|1[0-2])"
 _YEAR = r"(?:20)?[2-4]\d"
 _EPOCH = r"1[0-9]{9}(?:[0-9]{3}){0,3}\Z"  # a time since 1970, from seconds to nanoseconds
@@ -81,7 +84,7 @@ def is_generated(value: str) -> bool:
     """Tells a key, a hash or a UUID from words, by how often it changes from lower case to upper case or a digit."""
     if len(value) < 12 or _NEVER_GENERATED.search(value):
         return False
-    if UUID.fullmatch(value) or (value.isdigit() and len(value) >= 16):
+    if _USUAL_TOKEN.match(value) or UUID.fullmatch(value) or (value.isdigit() and len(value) >= 16):
         return True
     sample = value[:_SAMPLE]
     changes = len(_CASE_CHANGE.findall(sample))
@@ -147,6 +150,8 @@ def is_card(value: str) -> bool:
 
 
 def is_phone(value: str) -> bool:
+    if _INTERNATIONAL_PHONE.fullmatch(value):
+        return True
     return is_number(value, 6 if value.isdigit() else 5) and not UUID.fullmatch(value)
 
 
@@ -180,6 +185,8 @@ def is_email(value: str) -> bool:
 
 
 def is_likely_name(value: str) -> bool:
+    if value.replace(" ", "").isalpha():
+        return True
     plain = value.replace("/", "", 1) if value.isupper() else value  # Cards and tickets write `LEE/ANN`.
     return "@" in value or (has_letters(value) and not _NOT_A_NAME.search(plain))
 

@@ -52,7 +52,9 @@ class Vocabulary:
         self._word_lists = {name: frozenset(text.split()) for name, text in table.items() if isinstance(text, str)}
         self._metadata_endings = tuple(self._word_lists["about"])
         self._prefixes = self._word_lists["prefixes"]
-        self._readings = Glossary(self._word_lists["descriptors"]).readings
+        glossary = Glossary(self._word_lists["descriptors"])
+        self._readings = glossary.readings
+        self.foreign_words = glossary.words
         self._topics_by_name = _topics_by_name(table["topics"])
         self._object_topics_by_name = _topics_by_name(table["signs"])
         self._object_topic_by_kind: dict[str, str] = table["signs_by_kind"]
@@ -107,6 +109,13 @@ class Vocabulary:
                 if self._prefixes.issuperset(leading_words):
                     topics.update(self._object_topics_by_name.get(suffix, ()))
         return frozenset(topics) or NO_TOPICS
+
+    def is_foreign(self, name: list[str]) -> bool:
+        return len(self._readings(name)) > 1
+
+    def has_telling_part(self, name: list[str]) -> bool:
+        """Tells whether the name has letters that suggest a kind wherever they stand, such as `passw`."""
+        return self._has_substring("".join(name)) is not None
 
     def is_filler(self, name: list[str]) -> bool:
         """Tells whether the name adds nothing to its parent's, as `value` does in `email.value`."""

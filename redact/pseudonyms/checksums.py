@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from operator import mul
 
 _DOUBLED = str.maketrans("0123456789", "0246813579")  # the digit sum of twice each digit
 # Each brand's leading digits and lengths. Luhn alone passes one in ten millisecond timestamps.
@@ -35,7 +36,7 @@ def iban_remainder(compact: str) -> int:
 
 
 def weighted_sum(digits: str, weights: Iterable[int]) -> int:
-    return sum(int(digit) * weight for digit, weight in zip(digits, weights, strict=False))
+    return sum(map(mul, map(int, digits), weights))
 
 
 def _is_cpf(text: str) -> bool:

@@ -24,6 +24,7 @@ _ALPHANUMERIC_RUN = re.compile(r"([^\W_]+)")
 _IBAN = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
 _PHONE_EXTENSION = re.compile(r"(?i)(?<=\d)[ ,;]*(?:x|ext\.?|#)[ =]?\d{1,6}\Z")
 _DECIMAL = re.compile(r"(\d+)\.(\d+)")
+_PRIVATE_PREFIXES = ("10.", "192.168.", *(f"172.{second}." for second in range(16, 32)))
 _MAX_ATTEMPTS = 3000  # An id that must pass three checks by chance takes about a thousand.
 _MAX_PHONE_DIGITS = 6  # that are replaced
 _KEPT_PHONE_DIGITS = 7  # The first seven digits of an international number decide whether it is valid.
@@ -90,7 +91,8 @@ def card(key: Key, value: str) -> str:
 
 def phone(key: Key, value: str) -> str:
     """Keeps the country, the area and any extension. A line gets the same last digits with and without its country."""
-    extension = _PHONE_EXTENSION.search(value, max(0, len(value) - 16))
+    may_have_extension = value.strip("0123456789 +-().")
+    extension = may_have_extension and _PHONE_EXTENSION.search(value, max(0, len(value) - 16))
     number = value[: extension.start()] if extension else value
     old = only_digits(number)
     if not 5 <= len(old) <= 17:
@@ -100,6 +102,8 @@ def phone(key: Key, value: str) -> str:
     else:
         count = min(_MAX_PHONE_DIGITS, len(old) - 1)
     new = key.stream(old[-8:])[:_MAX_PHONE_DIGITS].translate(DIGITS).decode()[-count:]
+    if number.endswith(old[-count:]):  # No separator stands among the digits that change.
+        return number[:-count] + new + value[len(number) :]
     return replace_runs(number, DIGIT_RUN, old[:-count] + new) + value[len(number) :]
 
 
@@ -108,7 +112,11 @@ def ip(key: Key, value: str) -> str:
     if IPV4.fullmatch(value):
         if value.startswith("255.") and key.scheme > 1:  # It is a network's mask.
             return value
-        return _ipv4(key.stream(value), *map(int, value.split(".")[:2]))
+        stream = key.stream(value)
+        first = (
+            10 if value.startswith(_PRIVATE_PREFIXES) else 11 + stream[0] % 89
+        )  # No range from 11 to 99 is reserved.
+        return f"{first}.{stream[1]}.{stream[2]}.{1 + stream[3] % 254}"
     try:
         address = ipaddress.ip_address(value)
     except ValueError:  # It is a hardware address, or has a port.
@@ -120,12 +128,6 @@ def ip(key: Key, value: str) -> str:
         return f"{ip(key, host)}:{port}"
     first_byte = b"\xfd" if address.packed[0] >= 0xFC else b"\x2a"  # a private range, or a public one
     return str(ipaddress.ip_address(first_byte + key.stream(str(address))[:15]))
-
-
-def _ipv4(stream: bytes, first: int, second: int) -> str:
-    is_private = first == 10 or (first, second) == (192, 168) or (first == 172 and 16 <= second < 32)
-    new_first = 10 if is_private else 11 + stream[0] % 89  # No range from 11 to 99 is reserved.
-    return f"{new_first}.{stream[1]}.{stream[2]}.{1 + stream[3] % 254}"
 
 
 def coordinate(key: Key, value: str) -> str:
@@ -143,6 +145,8 @@ def coordinate(key: Key, value: str) -> str:
 
 def _compact(value: str) -> str:
     """Returns the value's letters, in upper case, and its digits."""
+    if value.isascii():
+        return "".join(_ALPHANUMERIC_RUN.findall(value)).upper()
     return "".join([char.upper()[0] for run in _ALPHANUMERIC_RUN.findall(value) for char in run])
 
 

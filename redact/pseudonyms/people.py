@@ -10,14 +10,15 @@ from itertools import repeat
 from redact.pseudonyms import numbers
 from redact.pseudonyms.characters import LOWERCASE, other_digits, translation_table
 from redact.pseudonyms.key import Key
-from redact.pseudonyms.words import MIN_LETTERS, alphabet_of
+from redact.pseudonyms.words import ASCII, MIN_LETTERS, alphabet_of
 
-EMAIL = re.compile(r"(?!\.|[^@]{0,64}\.[.@])[^\s@<>,;:/\"]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_][\w-]{1,62}")
+EMAIL = re.compile(r"(?=[^@]{1,64}+@)(?:[^\s@<>,;:/\".]++\.?+)++(?<!\.)@(?:[\w-]{1,63}+\.){1,8}+[^\W\d_][\w-]{1,62}+")
 # Combining marks, the vowel signs of South Asian scripts, and bytes that did not decode all belong to their word.
 WORD = re.compile("(?:[^\\W_]++|[\u0300-\u036f\u0900-\u0e7f\udc80-\udcff]++)++")
 MAX_LETTERS = 12  # of a word's pseudonym
 
 _split_at_words = re.compile(f"({WORD.pattern})").split
+_SIZE_BY_LENGTH = {length: max(MIN_LETTERS, length) for length in range(MAX_LETTERS)} | {1: 1}  # for a word in ASCII
 _CONSONANTS = translation_table("bdfghjklmnprstvz")
 _VOWELS = translation_table("aeiou")
 _SCHEME_1_MIN_LETTERS = 6
@@ -47,8 +48,10 @@ def word(key: Key, old: str) -> str:
     canonical = old.lower() if is_ascii else unicodedata.normalize("NFC", old.lower())
     if key.scheme == 1:
         new = _scheme_1_word(key, old, canonical)
+    elif is_ascii:
+        new = ASCII.spell(key.stream(canonical)[: _SIZE_BY_LENGTH.get(len(old), MAX_LETTERS)])
     else:
-        size = 1 if len(old) == 1 and is_ascii else min(max(MIN_LETTERS, len(canonical)), MAX_LETTERS)
+        size = min(max(MIN_LETTERS, len(canonical)), MAX_LETTERS)
         new = alphabet_of(canonical).spell(key.stream(canonical)[:size])
     if old.isupper():
         return new.upper()

@@ -23,6 +23,7 @@ _JWT = re.compile(r"(eyJ[\w-]+)={0,2}\.([\w-]+)={0,2}\.([\w-]*)", re.ASCII)
 _INNER_PASSWORD = re.compile(
     r"""(?i)((?:password|passwd|pwd)["']? ?[=:] ?["']?)[^;&"'\n]++|(://[^:/@\s]*+:)[^/\s]+(?=@)"""
 )
+_LONG_HEX = re.compile(r"(?![0-9]*+\Z)[0-9a-f]{16,48}+")
 _EXTENSION = re.compile(r"\.[a-z]{2,4}\Z")
 _SHORT_NUMBER = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,12})?")
 _MIN_TOKEN_LENGTH = 16  # characters, each of which holds at least four bits
@@ -43,6 +44,8 @@ _PSEUDONYM_BY_CLAIM = {
 
 def secret(key: Key, value: str) -> str:
     """Chooses the pseudonym by the value's own look, so that a value has the same one under any name."""
+    if _LONG_HEX.fullmatch(value):  # It is the commonest secret, and this is all that `token` would do with it.
+        return key.stream(value)[: len(value)].translate(HEX).decode()
     if not value.isalnum():
         if value[:1] == "+" and value[1:].isdigit():
             return numbers.phone(key, value)

@@ -11,7 +11,7 @@ from urllib.parse import quote_plus
 import pytest
 
 from redact import Request, Response, Rule
-from redact.engine import compiled_policy, patterns, plan_runner, plans
+from redact.engine import compiled_policy, patterns, plans, scan
 from redact.model.formats import json as json_format
 from tests.support.redaction import TOKEN, VISA, with_policy
 
@@ -23,7 +23,20 @@ POLICIES = {
     "patterns": {"rules": [Rule(patterns=[r"^73\d$", r"ord-\d+"]), Rule(patterns=["Lee"], action="keep")]},
 }
 FIELDS = ["id", "name", "email", "card", "number", "cvv", "value", "key", "type", "user", "lat", "note", "items", "q"]
-FIELDS += ["password", "query", "b5", "message", "phone", "token", "ip", "text", "first_name", "error", "cookie"]
+FIELDS += [
+    "password",
+    "query",
+    "b5",
+    "message",
+    "phone",
+    "token",
+    "ip",
+    "text",
+    "first_name",
+    "error",
+    "cookie",
+    "status",
+]
 NAMES = [*FIELDS, *FIELDS, "a@mail.test", "é", "variables", "columns", "rows", 'q"\\', "Rosalind", "12345678"]
 TEXTS = ["12345678", "", "password", "Ann Lee", VISA, "call me now", " Déjà vu, 2 fois!", "SELECT a FROM t", "5 kg"]
 TEXTS += [TOKEN, f"see {TOKEN} now", "ann@mail.test", 'say "hi" \\', "\\", "é\n", '{"pwd": "hunter2"}', "/a?token=abc"]
@@ -46,7 +59,7 @@ TEMPLATES = [
 
 def text(rng):
     """Returns a text that recurs, or a new one of a kind that services send."""
-    if rng.random() < 0.7:
+    if rng.random() < 0.55:
         return rng.choice(TEXTS)
     word = "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randrange(1, 9)))
     digits = "".join(rng.choices("0123456789", k=rng.randrange(1, 20)))
@@ -54,7 +67,19 @@ def text(rng):
     address = ".".join(str(rng.choice([0, 10, 127, rng.randrange(300)])) for _ in range(4))
     names = [word, f"{word.title()} Mc{word}", f"{word}@mail.test", f"Buy {word} for {digits}"]
     numbers = [digits, f"+{digits}", f"0.{digits}", f"-{digits}", address, f"ord-{digits}"]
-    return rng.choice([*names, *numbers, hex_digits, hex_digits.upper(), f"{word}_{hex_digits}"])
+    return rng.choice(
+        [*names, *numbers, hex_digits, hex_digits.upper(), *near_shortcuts(rng, word, digits, hex_digits)]
+    )
+
+
+def near_shortcuts(rng, word, digits, hex_digits):
+    """Returns values that a shortcut takes, or that it nearly would."""
+    ending = rng.choice(["test", "co.uk", "png", "json", "service", "2x.com", "x"])
+    local_part = rng.choice([word, "git", VISA, "13812345678", hex_digits, f"{word}.{word}+1", f"-{word}"])
+    ids = [f"{word}_{hex_digits}", word + hex_digits, f"{digits}{word}", f"dapi{hex_digits}", "de89370400440532013000x"]
+    links = [f"https://shop.test/{part}" for part in (word, digits, f"?pin={digits}", f"reset/{hex_digits}", VISA)]
+    blurred = [f" {word}@mail.test", f"{hex_digits}\n", f"{word}={hex_digits}", "NULL", f"{word}%40mail.test"]
+    return [f"{local_part}@{word}.{ending}", *map(rng.choice, [ids, ids, links, blurred])]
 
 
 def document(shape, rng, depth=0):
@@ -130,6 +155,43 @@ def test_the_same_exchanges_and_the_same_replacements(monkeypatch, policy, count
     assert not plain._compiler._plans.plans
 
 
+@pytest.mark.parametrize("count", [60, pytest.param(3000, marks=pytest.mark.long)])
+def test_the_same_for_cryptic_names_near_a_card(count):
+    def members(shape, depth):
+        names = shape.sample(
+            ["a1", "b5", "cc", "d", "e2", "note", "status", "total", "id", "key", "value"], 8 - 3 * depth
+        )
+        return {name: value(shape, depth) for name in names}
+
+    def value(shape, depth):
+        if depth < 2 and shape.random() < 0.15:
+            return shape.choice([members(shape, depth + 1), [members(shape, depth + 1)], []])
+        return rng.choice([VISA, "737", "737", "12/29", "Ann Lee", "open", "open"]) if shape.random() < 0.9 else 737
+
+    rng = random.Random(1)
+    planned, plain = with_policy(), without_plans({})
+    for _ in range(count):
+        content = members(random.Random(rng.randrange(count // 10)), 0)
+        query = "&".join(f"{name}={quote_plus(item)}" for name, item in content.items() if isinstance(item, str))
+        request = Request("POST", f"/pay?{query}", [("Content-Type", "application/json")], json.dumps(content).encode())
+        assert planned.exchange(request) == plain.exchange(request), content
+
+
+def test_the_same_for_a_text_that_only_a_catalogue_keeps():
+    planned, plain = with_policy(), without_plans({})
+    content = {"title": "A red kettle, by ann@mail.test", "tag": "Red kettle", "reviews": [{"comment": "Red kettle"}]}
+    reply = Response(200, [("Content-Type", "application/json")], json.dumps(content).encode())
+    for target in ["/products"] * 4 + ["/orders", "/products?note=Red+kettle", "/users/7/products", "/products/7"]:
+        assert planned.exchange(Request("GET", target), reply) == plain.exchange(Request("GET", target), reply)
+
+
+def test_a_short_text_has_a_file_only_after_a_mark():
+    [pattern] = [pattern for pattern in patterns.default_patterns() if pattern.format == "file"]
+    assert not any(pattern.compiled.search(text) for text in ["A" * 59, "AAAA\n" * 11, "A" * 57 + "\nA"])
+    for text in ["data:;base64,A", "H4sI" + "A" * 20, "A" * 60 + "\nA"]:
+        assert patterns.PatternSet([pattern]).occurring_in(text) == [pattern]
+
+
 def test_the_same_while_the_caches_overflow(monkeypatch):
     monkeypatch.setattr(plans, "MAX_PLAN_BYTES", 60_000)
     monkeypatch.setattr(plans, "MAX_OUTCOME_BYTES", 20_000)
@@ -148,7 +210,7 @@ def test_a_known_shape_is_not_parsed_and_a_known_value_is_not_scanned(monkeypatc
     first, *_ = [redacted(f"ann{number}@mail.test") for number in range(4)]
     for name in ("parse", "decode_valid"):
         monkeypatch.setattr(json_format, name, None)
-    monkeypatch.setattr(plan_runner.Scanner, "search_text", None)
+    monkeypatch.setattr(scan.Scanner, "search_text", None)
     later = redacted("bob@mail.test")
     assert later["items"] == first["items"] != [{"title": "A red kettle", "count": 2}]
     assert later["user"]["email"].endswith("@example.com")
@@ -197,7 +259,7 @@ def test_a_list_of_a_new_length_is_planned_from_its_objects(monkeypatch):
     redactor = with_policy()
     [first] = redacted(1)
     monkeypatch.setattr(json_format, "parse", None)
-    monkeypatch.setattr(plan_runner.Scanner, "clean_shape", None)
+    monkeypatch.setattr(scan.Scanner, "clean_shape", None)
     people = redacted(7)
     assert people[0] == first
     assert all(person["email"].endswith("@example.com") for person in people)
@@ -248,7 +310,8 @@ def test_the_same_for_targets_that_differ_in_their_numbers():
     planned, plain = with_policy(), without_plans({})
     for _ in range(300):
         numbers = [str(rng.randrange(10 ** rng.randrange(1, 13))) for _ in range(3)]
-        path = rng.choices([*SEGMENTS, *numbers, *numbers, "ssn", "zip", TOKEN, str(uuid.UUID(int=7))], k=3)
+        ids = [str(uuid.UUID(int=rng.getrandbits(128), version=4)), "12345678-1234-4234-8234-1234567890cc"]
+        path = rng.choices([*SEGMENTS, *numbers, *numbers, "ssn", "zip", TOKEN, *ids], k=3)
         query = rng.choice(["", "?page={}", "?q={}&zip={}", "?name=ssn&value={}", "?a@mail.test={}", "?{}", "?t=&x={}"])
         request = Request("GET", "/" + "/".join(path) + query.format(*numbers))
         assert planned.exchange(request) == plain.exchange(request), request.target
