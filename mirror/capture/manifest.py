@@ -35,6 +35,13 @@ class Lines(Struct):
     lines: list[tuple[int, int]]  # ranges in the new file, both ends included
 
 
+class ChangedLine(Struct, omit_defaults=True, frozen=True, order=True):
+    """The first line of one change in a diff."""
+
+    file: str
+    line: int  # in the new file
+
+
 class ChangedLines(Struct, omit_defaults=True):
     """How well a replay covered the lines that a diff changed."""
 
@@ -98,6 +105,7 @@ class Manifest(Struct, kw_only=True):
     budget_needed: int = 0  # if the budget ended a replay, about how many seconds would cover what it missed
     not_reset: bool = False  # a replay sent writes to a target that has no reset command
     coverage: Coverage | None = None
+    finding_lines: dict[str, list[ChangedLine]] = {}  # by a finding's id, the changes that its requests reach
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     routes: list[RouteCount] = []
     deleted_segments: int = 0

@@ -99,6 +99,14 @@ _REPLAY = (
     _IDENTITY,
     Flag("run", "replay.run", "NAME", "the run's name in its records (default: a new one)"),
 )
+_CI = (
+    Flag("start", "ci.start", "COMMAND", "serves the version in the current folder on 127.0.0.1:$PORT"),
+    Flag("restore", "ci.restore", "COMMAND", "installs that version, and fills a database for $SIDE alone"),
+    Flag("base", "ci.base", "BRANCH", "the branch that the change goes into (default: the pull request's)"),
+    Flag("keep", "ci.keep", "DIR", "the folder for the index, the history and the cache (default: .mirror)"),
+    *(flag for flag in _REPLAY if flag.name != "dir"),
+    Flag("dir", "replay.dir", "DIR", "write the replay's records here (default: a new folder in mirror-run)"),
+)
 _INDEX = (
     _BASELINE,
     _ALLOW_WRITES,
@@ -111,6 +119,7 @@ FLAGS = {
     "serve": _SERVING,
     "check": _SERVING,
     "replay": _REPLAY,
+    "ci": _CI,
     "index": _INDEX,
     "remember": (_HISTORY, _KEY_FILE, _IDENTITY),
     "report": (_OPENAPI, _ACCEPTED, _LEARNED, *_SUMMARY, _IDENTITY),
@@ -138,6 +147,7 @@ _COMMANDS = {
     "serve": "run a proxy in front of production that captures traffic and mirrors it to a candidate",
     "report": "report on the comparisons in a capture",
     "replay": "send a capture's most informative requests to a candidate within a budget, and report",
+    "ci": "start a pull request and its base, replay a capture against both, and comment on the pull request",
     "import": "make a redacted capture of HAR, GoReplay files, access logs or request logs",
     "export": "write a capture as HAR, a GoReplay file, curl commands or a request log",
     "inspect": "show what a capture holds, or one record",
@@ -182,16 +192,16 @@ def build_parser() -> argparse.ArgumentParser:
         for flag in flags:
             _add_flag(commands[name], flag)
         commands[name].add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
-    for name in ("report", "replay", "index", "export", "inspect", "learn"):
+    for name in ("report", "replay", "ci", "index", "export", "inspect", "learn"):
         kinds = "a capture's folder, one of its files, or s3://BUCKET/PREFIX"
         if name == "replay":
             kinds += "; or any file that `import` reads"
         commands[name].add_argument("paths", nargs="+", type=Path, metavar="PATH", help=kinds)
-    for name in ("report", "replay", "export", "inspect", "learn"):
+    for name in ("report", "replay", "ci", "export", "inspect", "learn"):
         _add_filters(commands[name])
     _add_converting_arguments(commands)
     _add_replay_arguments(commands["replay"], commands["index"], commands["remember"])
-    for name in ("report", "replay"):
+    for name in ("report", "replay", "ci"):
         commands[name].add_argument(
             "--format", choices=FORMATS, default="text", help="the output's format (default: text)"
         )
@@ -209,6 +219,7 @@ def build_parser() -> argparse.ArgumentParser:
         commands[name].add_argument(
             "--chdir", type=Path, metavar="DIR", help="run in this folder, where the config's relative paths start"
         )
+    _add_ci_arguments(commands["ci"])
     _add_accept_arguments(commands["accept"])
     _add_learn_arguments(commands["learn"])
     _add_redact_arguments(commands["redact"])
@@ -222,6 +233,14 @@ def _add_flag(command: argparse.ArgumentParser, flag: Flag) -> None:
         command.add_argument(option, dest=flag.name, action=action, metavar=flag.metavar, help=flag.help)
     else:  # Unlike `store_true`, this leaves None if the flag is absent, so that it overrides no setting.
         command.add_argument(option, dest=flag.name, action="store_const", const=True, help=flag.help)
+
+
+def _add_ci_arguments(ci: argparse.ArgumentParser) -> None:
+    ci.add_argument("--name", default="", help="tells two replays of one job apart; each has its own comment")
+    ci.add_argument(
+        "--artifact", default="", metavar="NAME", help="the GitHub artifact that will hold mirror-run, for the comment"
+    )
+    ci.set_defaults(host=None, dry_run=False, repeat=None)  # the flags of `replay` that it lacks
 
 
 def _add_accept_arguments(accept: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from mirror.report.model import Report
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 def warn(message: str) -> None:
@@ -32,6 +32,6 @@ def report_printer(arguments: argparse.Namespace) -> Callable[[Report], int]:
 
     def print_report(report: Report) -> int:
         sys.stdout.buffer.write(render(report).encode())
-        return _EXIT_CODES[report.verdict]
+        return EXIT_CODES[report.verdict]
 
     return print_report

@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +36,7 @@ from mirror.replay.run import Replay
 from mirror.report.commands import add_commands
 from mirror.report.formats import coverage
 from mirror.report.formats.phrases import pluralize, printable, truncate
+from mirror.report.model import Report
 from redact import Key, Redactor
 
 _KEPT_ALIVE: list[object] = []  # what is not freed before the exit
@@ -43,7 +44,10 @@ _MIN_LISTING_TIME = 2.0  # seconds for listing a store, however small the budget
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = settings_for(arguments, warn)
+    return run_with(arguments, settings_for(arguments, warn), report_printer(arguments))
+
+
+def run_with(arguments: argparse.Namespace, settings: Settings, print_report: Callable[[Report], int]) -> int:
     wanted = filter_for(arguments)
     _check_arguments(settings, arguments)
     repeat = arguments.repeat and run_to_repeat(arguments.repeat, warn)
@@ -64,7 +68,6 @@ def run(arguments: argparse.Namespace) -> int:
                 warn("the capture is encrypted, but the records in --dir will not be; pass --encrypt-to RECIPIENT")
             folder = stack.enter_context(local_folder(run_folder))
             settings = replace(settings, replay=replace(settings.replay, dir=folder))
-        print_report = report_printer(arguments)
         replay = Replay(settings, _redactor(settings), warn)
         _KEPT_ALIVE.append(replay)  # freeing a million rows would take a part of the budget
         report = replay.run(inputs, arguments.started + prepare_targets(settings))

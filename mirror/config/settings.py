@@ -8,6 +8,7 @@ from mirror.age.keys import parse_recipient
 from mirror.compare.rules import Rule as CompareRule
 from mirror.config import accepted, learned, openapi, values
 from mirror.config.admin import AdminSettings, GateSettings
+from mirror.config.ci import CiSettings
 from mirror.config.grpc import GrpcSettings
 from mirror.config.invocation import Invocation
 from mirror.config.locations import S3Location, parse_location
@@ -163,6 +164,7 @@ class Settings:
     redact: RedactSettings
     compare: CompareSettings
     replay: ReplaySettings
+    ci: CiSettings
     gate: GateSettings
     admin: AdminSettings
     summary: SummarySettings

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from mirror.capture.manifest import MAX_FILES, MAX_MISSING_ROUTES, ChangedLines, Share, to_line_ranges
 from mirror.config.replay import FileMap
 from mirror.replay.catalog.rows import Row
+from mirror.replay.code.change import Change
 from mirror.replay.code.changes import Changes
 from mirror.replay.code.lookup import union
+from mirror.replay.finding_lines import FindingLines
 from mirror.replay.ranking.hints import DiffHints, Hint
-from mirror.replay.ranking.population import Population
+from mirror.replay.ranking.population import Population, RequestGroup
 from mirror.report.formats.phrases import list_first
 
 _MAX_ROUTES = 20_000  # that a shard's manifest names
@@ -39,6 +41,7 @@ class CoverageTracker:
         self._compared_requests = 0
         self._compared_routes: set[str] = set()
         self._compared_blocks = 0
+        self._compared_groups: dict[RequestGroup, None] = {}
 
     def diff_hints(self) -> list[Hint]:
         """Returns the hints that lead ranking to the changed lines."""
@@ -57,6 +60,13 @@ class CoverageTracker:
             self._compared_requests += 1
             self._compared_routes.add(group.route)
             self._compared_blocks |= group.blocks
+            self._compared_groups[group] = None
+
+    def finding_lines(self) -> FindingLines:
+        return FindingLines(self._changes.all if self._changes else [], list(self._compared_groups), self._reaches)
+
+    def _reaches(self, group: RequestGroup, change: Change) -> bool:
+        return bool(group.blocks & change.blocks) or group.route in (self._mapped_routes[change.path] or ())
 
     @property
     def requests(self) -> Share:

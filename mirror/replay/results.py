@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from mirror.capture.manifest import Manifest, Shard, encode_manifest, write_manifest
+from mirror.capture.manifest import ChangedLine, Manifest, Shard, encode_manifest, write_manifest
 from mirror.capture.record import format_time, unique_name
 from mirror.capture.seal import Redacted
 from mirror.capture.segments import SegmentWriter
@@ -14,7 +14,9 @@ from mirror.decide.facts import DifferenceKey
 from mirror.pipeline.clock import Clock
 from mirror.reasons import Reason
 from mirror.report.fold import Fold
-from mirror.report.model import Report
+from mirror.report.model import Finding, Report
+
+_MAX_LOCATED = 25  # findings whose changed lines are looked up
 
 
 class Results:
@@ -72,14 +74,18 @@ class Results:
             self.manifest.count(self._clock.time(), "skipped", reason, count)
             self.fold.count("skipped", reason, count)
 
-    def finish(self) -> Report:
+    def finish(self, lines_of: Callable[[Finding], list[ChangedLine]]) -> Report:
+        """`lines_of` gives the changed lines that a finding's requests reach."""
         self.manifest.ended = format_time(self._clock.time())
         self.fold.add_manifest(self.manifest)
         if self._writer and (error := self._writer.close()):
             self._warn(f"replay.dir: {error.strerror}; the last records may be missing, and the report is not affected")
-        self._save_manifest()
         with contextlib.closing(self.fold):
             report = self.fold.report()
+        for finding in report.findings[:_MAX_LOCATED]:
+            if lines := lines_of(finding):
+                finding.changed_lines = self.manifest.finding_lines[finding.id] = lines
+        self._save_manifest()
         if shard := self.manifest.shard:
             report.notes.insert(
                 0, f"This is shard {shard.index} of {shard.count}. `mirror report` merges all their records."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import uvloop
 
 from mirror import crash
-from mirror.capture.manifest import Coverage
+from mirror.capture.manifest import ChangedLine, Coverage
 from mirror.capture.seal import Sealer
 from mirror.config import accepted, learned
 from mirror.config.settings import Settings
@@ -32,7 +32,7 @@ from mirror.replay.plan import Plan
 from mirror.replay.readiness import check_baseline
 from mirror.replay.results import Results
 from mirror.replay.schedule import ReplaySchedule
-from mirror.report.model import Report
+from mirror.report.model import Finding, Report
 from redact import Redactor
 
 _REPORT_RESERVE = 0.1  # seconds of the budget
@@ -154,9 +154,18 @@ class Replay:
             results.skip(why_unsent, len(self.catalog.by_id))
         if manifest.shard is None or manifest.shard.number == 0:  # every shard has met the same bad lines
             results.skip(Reason.UNREADABLE, unreadable_lines)
-        report = results.finish()
+        report = results.finish(self._lines_of(plan) if plan else lambda _: [])
         self._update_history(report)
         return report
+
+    def _lines_of(self, plan: Plan) -> Callable[[Finding], list[ChangedLine]]:
+        finding_lines = plan.coverage.finding_lines()
+
+        def lines_of(finding: Finding) -> list[ChangedLine]:
+            groups = (plan.population.group_of(self.catalog.by_id[example.id]) for example in finding.examples)
+            return finding_lines.of(finding.place, list(filter(None, groups)))
+
+        return lines_of
 
     def _deadline(self, end: float) -> float:
         """Returns when the sending must stop for the report to be ready by `end`. It moves as results come in."""

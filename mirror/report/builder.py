@@ -134,6 +134,9 @@ class ReportBuilder:
             why = f"{shortfall}; so far, {why}" if run_verdict == "pass" else f"{why}; {shortfall}"
             run_verdict = "inconclusive"
         findings = self._findings.ranked()
+        for finding in findings:
+            by_replay = (replay.finding_lines.get(finding.id, []) for replay in replays)
+            finding.changed_lines = min(filter(None, by_replay), default=[])
         unsettled = self._unsettled.rows(self._setup(skipped, replays))
         places = [*(finding.place for finding in findings), *(row.place for row in unsettled)]
         routes = self._routes.rows()

@@ -10,7 +10,6 @@ from mirror.config.invocation import Invocation
 from mirror.config.locations import display_path, is_s3
 from mirror.config.settings import Settings
 from mirror.report.model import Finding, Report
-from mirror.report.shell import CANDIDATE
 
 _TARGET_FLAGS = ("candidate", "baseline", "allow-writes", "candidate-outbound", "baseline-outbound")
 _ACCEPT_FILES = ("config", "openapi", "learned", "identity")
@@ -30,9 +29,9 @@ def add_commands(
     sources hold only the requests, as after a replay that wrote no records.
     """
     invocation = _combine(settings.invocation, manifests)
-    from_sources = _flags({"from": [_absolute(source) for source in sources]}, ["from"])
+    from_sources = _flags({"from": [_path(source, settings.invocation) for source in sources]}, ["from"])
     repro_flags = [*from_sources, *_target_flags(invocation), *_file_flags(invocation, _REPRO_FILES)]
-    accepted_file = shlex.quote(_absolute(settings.compare.accepted))
+    accepted_file = shlex.quote(_path(settings.compare.accepted, settings.invocation))
     accept_flags = [*from_sources, "--accepted", accepted_file, *_file_flags(invocation, _ACCEPT_FILES)]
     for finding in _with_parts(report.findings):
         record_flags = [] if has_findings else ["--record", shlex.quote(finding.examples[0].id)]
@@ -57,8 +56,10 @@ def _combine(current: Invocation, manifests: Iterable[Manifest]) -> Invocation:
 
 
 def _target_flags(invocation: Invocation) -> list[str]:
-    words = _flags(invocation.targets, _TARGET_FLAGS)
-    return words if "candidate" in invocation.targets else ["--candidate", CANDIDATE, *words]
+    """A target whose address is not known is left to a variable of the reader's shell."""
+    targets = {"candidate": [], **invocation.targets}
+    unknown = [f'--{name} "${{{name.upper()}:?}}"' for name in _TARGET_FLAGS if targets.get(name) == []]
+    return [*unknown, *_flags(targets, _TARGET_FLAGS)]
 
 
 def _file_flags(invocation: Invocation, names: Sequence[str]) -> list[str]:
@@ -72,5 +73,7 @@ def _flags(values_by_name: Mapping[str, list[str]], names: Sequence[str]) -> lis
     return [f"--{name} {shlex.quote(value)}" for name in names for value in values_by_name.get(name, ())]
 
 
-def _absolute(path: Path) -> str:
-    return display_path(path) if is_s3(path) else os.path.abspath(path)
+def _path(path: Path, invocation: Invocation) -> str:
+    if is_s3(path):
+        return display_path(path)
+    return os.path.relpath(path) if invocation.is_portable else os.path.abspath(path)

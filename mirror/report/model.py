@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mirror.capture.manifest import Coverage
+from mirror.capture.manifest import ChangedLine, Coverage
 from mirror.decide.loss import Gap
 from mirror.decide.verdict import Counts, Verdict
 
@@ -68,6 +68,7 @@ class Finding(Struct, omit_defaults=True):
     scope: Scope = ANY_CHANGE  # of the exchanges that are not accepted, if there are any
     accepted: Acceptance | None = None
     parts: list["Finding"] = []  # the findings in pages that are listed under this one
+    changed_lines: list[ChangedLine] = []  # those that its requests reach, the likeliest cause first
     # Commands that are ready to paste. `commands.py` adds them where it is known which files hold the records.
     repro: str = ""
     accept: str = ""

@@ -117,6 +117,8 @@ def _details(finding: Finding) -> list[str]:
         lines.append(f"at: {list_first(finding.scope.at, 20)}")
     if finding.accepted and finding.accepted.reason:
         lines.append(f"accepted because: {finding.accepted.reason}")
+    if finding.changed_lines:
+        lines.append(f"changed lines reached: {phrases.changed_lines(finding)}")
     for example in finding.examples:
         lines += _example(finding.kind, example)
     if finding.repro:

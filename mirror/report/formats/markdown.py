@@ -34,7 +34,7 @@ def render(report: Report, values: bool = False) -> str:
         f"## mirror: {report.verdict.upper()}",
         f"**{report.why}**",
         *_counts(report),
-        *_take_bytes(_COVERAGE_BYTES, coverage.sentences(report.replay, _code)),
+        *_take_bytes(_COVERAGE_BYTES, coverage.sentences(report.replay, code)),
         *(findings + questions if report.verdict == "fail" else questions + findings),  # the verdict's cause leads
         *_take_bytes(_REMARKS_BYTES, _remarks(report)),
     ]
@@ -60,7 +60,7 @@ def _counts(report: Report) -> Iterator[str]:
     rows = list(phrases.count_rows(report))
     table = [[row.name for row in rows], ["--:"] * len(rows), [str(row.total) for row in rows]]
     yield "\n".join(map(_table_row, table))
-    yield "\n".join(f"- {row.name}: {_escape(truncate(row.breakdown, 500))}" for row in rows if row.breakdown)
+    yield "\n".join(f"- {row.name}: {escape(truncate(row.breakdown, 500))}" for row in rows if row.breakdown)
 
 
 def _findings(findings: list[Finding], values: bool) -> Iterator[str]:
@@ -73,29 +73,31 @@ def _findings(findings: list[Finding], values: bool) -> Iterator[str]:
 
 
 def _finding(finding: Finding, values: bool) -> str:
-    after_kind = phrases.title(finding, _code).removeprefix(finding.kind)
+    after_kind = phrases.title(finding, code).removeprefix(finding.kind)
     lines = [
-        f"- **{_escape(truncate(finding.kind))}**{after_kind}: {phrases.exchange_count(finding)} (`{finding.id}`)",
-        f"Routes: {list_first(phrases.routes_to_show(finding), 5, _code)}",
+        f"- **{escape(truncate(finding.kind))}**{after_kind}: {phrases.exchange_count(finding)} (`{finding.id}`)",
+        f"Routes: {list_first(phrases.routes_to_show(finding), 5, code)}",
     ]
     if finding.parts:
-        lines.append(f"Places: {list_first([part.place for part in finding.parts], 12, _code)}")
+        lines.append(f"Places: {list_first([part.place for part in finding.parts], 12, code)}")
     elif finding.scope.at:
         heading = "Not accepted at" if finding.accepted and not finding.is_accepted else "At"
-        lines.append(f"{heading}: {list_first(finding.scope.at, 12, _code)}")
+        lines.append(f"{heading}: {list_first(finding.scope.at, 12, code)}")
     if finding.accepted and finding.accepted.reason:
-        lines.append(f"Accepted because: {_code(finding.accepted.reason)}")
+        lines.append(f"Accepted because: {code(finding.accepted.reason)}")
     if not finding.is_accepted:
         example = finding.examples[0]
-        lines.append(f"Example: {phrases.request_line(example, _code)}")
+        lines.append(f"Example: {phrases.request_line(example, code)}")
         if values:
-            lines.append(" → ".join(phrases.example_excerpts(finding.kind, example, show=_code)))
+            lines.append(" → ".join(phrases.example_excerpts(finding.kind, example, show=code)))
         if values and len(example.curl) <= _MAX_COMMAND_LENGTH:
-            command = _code(example.curl, _MAX_COMMAND_LENGTH)
-            lines.append(phrases.with_label(command, phrases.command_label(example, _code)))
+            command = code(example.curl, _MAX_COMMAND_LENGTH)
+            lines.append(phrases.with_label(command, phrases.command_label(example, code)))
+        if finding.changed_lines:
+            lines.append(f"Changed lines reached: {phrases.changed_lines(finding, code)}")
         lines.append(f"Action: {finding.action}")
         if finding.repro:
-            lines.append(f"Reproduce: {_code(finding.repro, len(finding.repro))}")
+            lines.append(f"Reproduce: {code(finding.repro, len(finding.repro))}")
     return "\n  - ".join(lines)
 
 
@@ -117,23 +119,23 @@ def _questions(report: Report, values: bool) -> Iterator[str]:
 
 
 def _unsettled_place(row: UnsettledPlace, values: bool) -> str:
-    item = f"- {unsettled.describe(row, _code)}"
+    item = f"- {unsettled.describe(row, code)}"
     if values and row.example:
-        item += "\n  - " + " → ".join(phrases.example_excerpts(row.kind, row.example, show=_code))
+        item += "\n  - " + " → ".join(phrases.example_excerpts(row.kind, row.example, show=code))
     return item
 
 
 def _remarks(report: Report) -> Iterator[str]:
-    yield from map(_escape, phrases.remarks(report))
+    yield from map(escape, phrases.remarks(report))
     if report.unused:
-        yield f"Never matched: {list_first(report.unused, 10, _code)}"
+        yield f"Never matched: {list_first(report.unused, 10, code)}"
     if routes := phrases.unexercised_routes(report):
         yield "### Not exercised"
-        yield "\n".join(f"- {_code(route)}: {_escape(truncate(why, 200))}" for route, why in routes[:_MAX_UNEXERCISED])
+        yield "\n".join(f"- {code(route)}: {escape(truncate(why, 200))}" for route, why in routes[:_MAX_UNEXERCISED])
     if report.noise:
         yield f"### {noise.HEADING}"
     for explanation, rows in noise.by_reason(report):
-        lines = [f"- {explanation}", *(noise.describe(row, _code) for row in rows[:_MAX_NOISE])]
+        lines = [f"- {explanation}", *(noise.describe(row, code) for row in rows[:_MAX_NOISE])]
         if len(rows) > _MAX_NOISE:
             lines.append(f"and {pluralize(len(rows) - _MAX_NOISE, 'more place')}")
         yield "\n  - ".join(lines)
@@ -141,7 +143,7 @@ def _remarks(report: Report) -> Iterator[str]:
 
 def _summary(summary: Summary) -> Iterator[str]:
     """Yields the model's text as an indented code block, since it may repeat text from traffic."""
-    yield f"### {_escape(phrases.summary_title(summary))}"
+    yield f"### {escape(phrases.summary_title(summary))}"
     lines = _take_bytes(_SUMMARY_BYTES, map(printable, summary.text.splitlines()))
     yield "\n".join(f"    {line}" for line in lines)
 
@@ -149,7 +151,7 @@ def _summary(summary: Summary) -> Iterator[str]:
 def _latency(rows: list[Latency]) -> str:
     table = [["Route", "Count", "Old, ms: median (p95)", "Candidate", ""], ["---", "--:", "--:", "--:", "---"]]
     for row in rows[:_MAX_LATENCY_ROWS]:
-        route = _code(row.route.replace("|", "%7C"))  # a bar ends a cell even inside code
+        route = code(row.route.replace("|", "%7C"))  # a bar ends a cell even inside code
         old = phrases.median_and_p95(row.expected)
         new = phrases.median_and_p95(row.actual)
         table.append([route, str(row.count), old, new, "**slower**" if row.slower else ""])
@@ -160,7 +162,7 @@ def _table_row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _code(text: str, width: int = 120) -> str:
+def code(text: str, width: int = 120) -> str:
     """Returns a code span, fenced by more backticks than any run of them in the text."""
     content = truncate(printable(text), width)
     if content and "`" not in content:
@@ -170,5 +172,5 @@ def _code(text: str, width: int = 120) -> str:
     return f"{fence} {content} {fence}"
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>&~|$]", r"\\\g<0>", printable(text))

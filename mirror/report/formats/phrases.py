@@ -128,6 +128,11 @@ def scope_limits(scope: Scope, show: Callable[[str], str] = truncate) -> str:
     return " ".join(f"{word} {list_first(texts, 5, show)}" for word, texts in limits if texts)
 
 
+def changed_lines(finding: Finding, show: Callable[[str], str] = truncate) -> str:
+    """Lists the changed lines that a finding's requests reach, each passed through `show`."""
+    return ", ".join(show(f"{changed.file}:{changed.line}") for changed in finding.changed_lines)
+
+
 def routes_to_show(finding: Finding) -> list[str]:
     """Returns a finding's routes. If it is accepted in part, returns only those on which it is not."""
     if finding.accepted is None or finding.is_accepted:

@@ -63,6 +63,8 @@ def _finding(finding: Finding) -> Iterator[str]:
     elif finding.scope.at and not finding.parts:
         yield f"  at       {list_first(finding.scope.at, _MAX_ROUTES)}"
     yield from _parts(finding.parts) if finding.parts else _example(finding)
+    if finding.changed_lines:
+        yield f"  reaches  {phrases.changed_lines(finding)}"
     yield f"  action   {finding.action}"
     if finding.repro:
         yield f"  repro    {finding.repro}"
