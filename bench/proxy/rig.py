@@ -18,7 +18,7 @@ from bench.proxy import peers
 from bench.proxy.services import Traffic, service
 
 _CONNECTIONS = 32
-_ROLES = {"mirror.proxy": "serving", "mirror.worker": "worker", "mirror.admin": "evaluator"}
+_ROLES = {"mirror-proxy": "serving", "mirror-worker": "worker", "mirror-judge": "evaluator"}
 _IDLE_CPU = 0.02  # seconds of CPU over two readings, up to which a proxy counts as idle
 _MAX_READINGS = 200
 Figures = dict[str, float]  # measured values, by their name
@@ -121,7 +121,7 @@ def two_cores() -> list[int]:
 
 
 def role_of(process: psutil.Process) -> str:
-    return next((role for module, role in _ROLES.items() if module in process.cmdline()), "supervisor")
+    return _ROLES.get(process.name(), "supervisor")
 
 
 def cpu_seconds(process: psutil.Process) -> float:

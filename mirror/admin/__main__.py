@@ -44,4 +44,4 @@ async def evaluate(supervisor: SupervisorConnection, settings: EvaluatorSettings
 
 
 if __name__ == "__main__":
-    run_child(evaluate)
+    run_child("mirror-judge", evaluate)

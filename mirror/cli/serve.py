@@ -7,13 +7,16 @@ import uvloop
 
 from mirror.cli.settings import config_file, settings_for
 from mirror.supervisor import systemd
+from mirror.supervisor.children import USUAL_MODULES
 from mirror.supervisor.configuration import ConfigurationSource
+from mirror.supervisor.spares import fork_spares
 from mirror.supervisor.supervisor import Supervisor
 
 
 def run(arguments: argparse.Namespace) -> int:
+    spares = fork_spares(USUAL_MODULES)  # first of all, so that they hold no key and no socket
     inherited = systemd.inherited_sockets()
     addresses = {table: systemd.address_of(sock) for table, sock in inherited.items()}
     source = ConfigurationSource(partial(settings_for, arguments), config_file(arguments), addresses)
-    uvloop.run(Supervisor(source, inherited).run())
+    uvloop.run(Supervisor(source, inherited, spares).run())
     return 0

@@ -4,7 +4,7 @@ A child inherits two sockets. On the *message socket* it sends its messages and 
 first is its settings. On the *link socket* it receives its end of each new link between a serving process and the
 worker. When the link socket closes, because the supervisor closed it or has died, the child finishes and exits.
 
-Its arguments are the descriptors of those two sockets, the supervisor's process id, and `NAME=DESCRIPTOR` for each
+Its arguments are the supervisor's process id, and `NAME=DESCRIPTOR` for each socket: `messages`, `links`, and each
 listening socket that it serves.
 """
 
@@ -18,6 +18,7 @@ import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import uvloop
@@ -103,15 +104,15 @@ class SupervisorConnection:
         self.channel.send(LogEvent(level, name, details))
 
 
-def run_child(work: Callable[[SupervisorConnection, Any], Awaitable[None]]) -> None:
-    """Runs a child process. `work` gets the connection to the supervisor and the child's settings."""
-    # A terminal or an init system signals the whole group, but the supervisor must stop its children in order.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    crash.guard_process(lambda name, **details: print(name, details, file=sys.stderr))
-    message_socket = socket.socket(fileno=int(sys.argv[1]))
-    link_socket = socket.socket(fileno=int(sys.argv[2]))
-    _exit_when_orphaned(supervisor_pid=int(sys.argv[3]))
+def run_child(name: str, work: Callable[[SupervisorConnection, Any], Awaitable[None]]) -> None:
+    """Runs a child process, which `top` shows by this name. `work` gets its connection and its settings."""
+    ignore_group_signals()
+    crash.guard_process(lambda event, **details: print(event, details, file=sys.stderr))
+    with contextlib.suppress(OSError):  # only Linux has this file
+        Path("/proc/self/comm").write_text(name)
+    message_socket = socket.socket(fileno=_inherited_descriptors()["messages"])
+    link_socket = socket.socket(fileno=_inherited_descriptors()["links"])
+    _exit_when_orphaned(supervisor_pid=int(sys.argv[1]))
 
     async def main() -> None:
         supervisor = SupervisorConnection(link_socket)
@@ -132,10 +133,24 @@ def run_child(work: Callable[[SupervisorConnection, Any], Awaitable[None]]) -> N
     uvloop.run(main())
 
 
+def ignore_group_signals() -> None:
+    """A terminal or an init system signals the whole group, but the supervisor must stop its children in order."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+
+
 def inherited_listeners() -> dict[str, socket.socket]:
     """Returns the listening sockets that the supervisor passed, by the name of their table in the config."""
-    pairs = (argument.split("=") for argument in sys.argv[4:])
-    return {table: socket.socket(fileno=int(descriptor)) for table, descriptor in pairs}
+    return {
+        name: socket.socket(fileno=descriptor)
+        for name, descriptor in _inherited_descriptors().items()
+        if name not in ("messages", "links")
+    }
+
+
+def _inherited_descriptors() -> dict[str, int]:
+    pairs = (argument.split("=") for argument in sys.argv[2:])
+    return {name: int(descriptor) for name, descriptor in pairs}
 
 
 async def _wait_readable(sock: socket.socket) -> None:

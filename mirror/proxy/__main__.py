@@ -56,4 +56,4 @@ def _start_server(
 
 
 if __name__ == "__main__":
-    run_child(serve)
+    run_child("mirror-proxy", serve)

@@ -91,4 +91,4 @@ async def work(parent: SupervisorConnection, settings: CaptureSettings) -> None:
 
 
 if __name__ == "__main__":
-    run_child(work)
+    run_child("mirror-shipper", work)

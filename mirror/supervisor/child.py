@@ -18,6 +18,7 @@ from msgspec import msgpack
 from mirror.process.channel import Channel
 from mirror.process.child import LINK_NUMBER_SIZE, OUT_OF_MEMORY
 from mirror.process.messages import ChildMessage, LogEvent, Ready, Stats
+from mirror.supervisor.spares import Spare, child_arguments
 
 _MIN_BACKOFF = 0.05  # seconds before a restart
 _MAX_BACKOFF = 5.0
@@ -29,21 +30,19 @@ _decode = msgpack.Decoder(ChildMessage).decode
 class ChildProcess:
     """One operating-system process that runs `module`, with the two sockets that lead to it."""
 
-    def __init__(self, module: str, settings: object, listeners: Mapping[str, socket.socket] | None = None) -> None:
+    def __init__(
+        self, module: str, settings: object, listeners: Mapping[str, socket.socket], spare: Spare | None
+    ) -> None:
+        """The process is the `spare`, or without one a new interpreter."""
         self._message_socket, child_messages = socket.socketpair()
         self._link_socket, child_links = socket.socketpair()
         self._link_socket.setblocking(False)
         with child_messages, child_links:
-            descriptors = [child_messages.fileno(), child_links.fileno()]
-            arguments = [*map(str, descriptors), str(os.getpid())]
-            for table, listener in (listeners or {}).items():
-                descriptors.append(listener.fileno())
-                arguments.append(f"{table}={listener.fileno()}")
-            # -P keeps the working directory off the module path.
-            command = [sys.executable, "-P", "-m", module, *arguments]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=descriptors
-            )
+            sockets = {"messages": child_messages, "links": child_links, **listeners}
+            descriptors = {name: sock.fileno() for name, sock in sockets.items()}
+            if spare:
+                spare.start(descriptors)
+            self._process = spare or _start_interpreter(module, descriptors)
         self.pid = self._process.pid
         self._channel: Channel | None = None
         self._unsent_commands = [settings]  # they wait for the channel
@@ -60,9 +59,9 @@ class ChildProcess:
             self.send(self._unsent_commands.pop(0))
         await self._channel.closed.wait()
         self._link_socket.close()
-        while self._process.poll() is None:  # noqa: ASYNC110  a thread that waited could not be cancelled
+        while (exit_code := self._process.poll()) is None:  # noqa: ASYNC110  a waiting thread could not be cancelled
             await asyncio.sleep(_EXIT_POLL_INTERVAL)
-        return self._process.returncode
+        return exit_code
 
     def send(self, command: object) -> None:
         if self._channel:
@@ -85,6 +84,14 @@ class ChildProcess:
 
     def kill(self) -> None:
         self._process.kill()
+
+
+def _start_interpreter(module: str, descriptors: Mapping[str, int]) -> subprocess.Popen[bytes]:
+    # -P keeps the working directory off the module path.
+    command = [sys.executable, "-P", "-m", module, *child_arguments(os.getpid(), descriptors)]
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, pass_fds=[*descriptors.values()]
+    )
 
 
 class ChildObserver(Protocol):

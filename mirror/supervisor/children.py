@@ -30,10 +30,12 @@ from mirror.process.messages import (
 from mirror.reasons import Reason
 from mirror.supervisor.accounting import PendingCopies, RunManifests
 from mirror.supervisor.child import ChildProcess, SupervisedChild
+from mirror.supervisor.spares import Spare
 from mirror.wire.listener import Listener
 from mirror.worker.settings import WorkerSettings
 
 TICK = 0.5  # seconds
+USUAL_MODULES = ("mirror.proxy", "mirror.worker", "mirror.admin")  # of the children that most sidecars have
 
 # A child is replaced after so many seconds without a message.
 _MAX_SERVING_SILENCE = 10.0
@@ -61,10 +63,12 @@ class Children:
         admin: AdminState,
         on_heartbeat: Callable[[], None],
         log: Callable[[], Any],
+        spares: dict[str, Spare],
     ) -> None:
         """`outbound` has the listeners for the calls of the primary and the targets, by their table in the config.
 
-        `on_heartbeat` is called whenever a serving process reports. `log` returns the current logger.
+        `on_heartbeat` is called whenever a serving process reports. `log` returns the current logger. The first
+        child to run a module is that module's spare, if it has one.
         """
         self.is_serving = asyncio.Event()
         self._listener = listener
@@ -73,6 +77,7 @@ class Children:
         self._admin = admin
         self._on_heartbeat = on_heartbeat
         self._log = log
+        self._spares = spares
         self._serving: list[SupervisedChild] = []
         self._worker = SupervisedChild("worker", self._spawn_worker, _MAX_SILENCE, log)
         self._evaluator = SupervisedChild("judge", self._spawn_evaluator, _MAX_SILENCE, log)
@@ -117,6 +122,8 @@ class Children:
         self._started = [*self._serving, self._worker]
         if settings.admin.listen:
             self._started.append(self._evaluator)
+        elif unused := self._spares.pop("mirror.admin", None):
+            unused.discard()
         if settings.capture.store:
             self._started.append(self._shipper)
         for child in self._started:
@@ -204,17 +211,20 @@ class Children:
 
     def _spawn_serving(self) -> ChildProcess:
         listeners = {"proxy": self._listener.socket, **self._outbound_sockets("primary")}
-        return ChildProcess("mirror.proxy", self._serving_settings, listeners)
+        return self._spawn("mirror.proxy", self._serving_settings, listeners)
 
     def _spawn_worker(self) -> ChildProcess:
         settings = replace(self._worker_settings, prefixes=tuple(self._prefixes))
-        return ChildProcess("mirror.worker", settings, self._outbound_sockets("candidate", "baseline"))
+        return self._spawn("mirror.worker", settings, self._outbound_sockets("candidate", "baseline"))
 
     def _spawn_evaluator(self) -> ChildProcess:
-        return ChildProcess("mirror.admin", self._admin.evaluator_settings)
+        return self._spawn("mirror.admin", self._admin.evaluator_settings, {})
 
     def _spawn_shipper(self) -> ChildProcess:
-        return ChildProcess("mirror.shipper", self._worker_settings.settings.capture)
+        return self._spawn("mirror.shipper", self._worker_settings.settings.capture, {})
+
+    def _spawn(self, module: str, settings: object, listeners: Mapping[str, socket.socket]) -> ChildProcess:
+        return ChildProcess(module, settings, listeners, self._spares.pop(module, None))
 
     def _outbound_sockets(self, *tables: str) -> dict[str, socket.socket]:
         return {table: self._outbound[table].socket for table in tables if table in self._outbound}

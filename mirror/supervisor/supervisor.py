@@ -17,18 +17,22 @@ from mirror.log import open_log
 from mirror.supervisor.accounting import RunManifests
 from mirror.supervisor.children import TICK, Children
 from mirror.supervisor.configuration import Configuration, ConfigurationSource
+from mirror.supervisor.spares import Spare
 from mirror.supervisor.systemd import SystemdNotifier
 from mirror.wire.listener import Listener
 from mirror.worker.settings import WorkerSettings, is_same_run
 
 _RELOAD_PAUSE = 0.1  # seconds after a reload, in which further signals add up to one more reload
 _DRAIN_POLL_INTERVAL = 0.05  # seconds
+_MAX_ADMIN_DELAY = 1.0  # seconds
 
 
 class Supervisor:
     """Owns the listening sockets, the configuration, the manifests and the admin port."""
 
-    def __init__(self, source: ConfigurationSource, inherited: Mapping[str, socket.socket]) -> None:
+    def __init__(
+        self, source: ConfigurationSource, inherited: Mapping[str, socket.socket], spares: dict[str, Spare]
+    ) -> None:
         """Reads the configuration and opens the listening sockets, or raises UsageError.
 
         `inherited` has the sockets that systemd passed in, by the name of their table in the config.
@@ -62,6 +66,7 @@ class Supervisor:
             self._admin_state,
             self._notifier.heartbeat,
             lambda: self._log,
+            spares,
         )
         self._saving_failed = False
         self._skips_drain = False
@@ -80,7 +85,6 @@ class Supervisor:
         loop.add_signal_handler(signal.SIGHUP, self._reload_requested.set)
         async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
             self._children.start(tasks)
-            await asyncio.sleep(0)  # lets the children start while the admin port's modules are loaded
             if self._admin_listener:
                 await self._open_admin_port(self._admin_listener, stack)
             reloading_tasks = [tasks.create_task(self._handle_reloads()), tasks.create_task(self._watch_files())]
@@ -98,6 +102,9 @@ class Supervisor:
         self._log.info("stopped", unrecorded=dict(self._manifests.totals))
 
     async def _open_admin_port(self, listener: Listener, stack: contextlib.AsyncExitStack) -> None:
+        """Lets a serving process start first, because loading the admin port's modules holds up this loop."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._children.is_serving.wait(), _MAX_ADMIN_DELAY)
         from mirror.admin.server import serve_admin_port  # aiohttp is slow to import, and large
 
         stack.callback(listener.close)

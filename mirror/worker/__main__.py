@@ -19,4 +19,4 @@ async def work(parent: SupervisorConnection, settings: WorkerSettings) -> None:
 
 
 if __name__ == "__main__":
-    run_child(work)
+    run_child("mirror-worker", work)

@@ -21,7 +21,6 @@ import subprocess
 import sys
 import threading
 import time
-import types
 
 _MAX_MESSAGE = 1 << 20  # bytes
 _MAX_DESCRIPTORS = 8
@@ -31,16 +30,15 @@ _FIRST_UNUSED_DESCRIPTOR = 200
 class ForkedCommand:
     """Starts `mirror ARGUMENTS`, and offers the part of `subprocess.Popen` that tests use.
 
-    `stdout` and `stderr` are open files. `spares` is how many of the supervisor's children are forked as well; further
-    ones, such as replacements, start as they do in production.
+    `stdout` and `stderr` are open files.
     """
 
-    def __init__(self, arguments, cwd, env, stdout, stderr, spares=0):
+    def __init__(self, arguments, cwd, env, stdout, stderr):
         self.args = [str(argument) for argument in arguments]
         self.returncode = None
         self._status, servers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         environment = {name: str(value) for name, value in env.items()}
-        request = {"arguments": self.args, "cwd": os.path.abspath(cwd), "env": environment, "spares": spares}
+        request = {"arguments": self.args, "cwd": os.path.abspath(cwd), "env": environment}
         with servers_end:
             _send(_server(), request, [servers_end.fileno(), stdout.fileno(), stderr.fileno()])
         self.pid = int(self._status.recv(16))
@@ -152,73 +150,7 @@ def _become_command(request, stdout, stderr):
     os.environ.clear()
     os.environ.update(request["env"])
     time.tzset()
-    if request["spares"]:
-        _prepare_spares(request["spares"])
     _run_module("mirror", request["arguments"])
-
-
-def _prepare_spares(count):
-    """Forks idle children, which the supervisor then gets in place of new interpreters.
-
-    They are forked before the supervisor starts, because a running event loop and its threads do not survive a fork.
-    """
-    spares = []
-    for _ in range(count):
-        control, spares_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        pid = os.fork()
-        if pid == 0:
-            for sock in (control, *(spare.control for spare in spares)):
-                sock.close()
-            _become_child(spares_end)
-        spares_end.close()
-        spares.append(_Spare(pid, control))
-
-    def popen(command, **options):
-        if not spares:
-            return subprocess.Popen(command, **options)
-        spare = spares.pop()
-        spare.start(command[command.index("-m") + 1 :], options["pass_fds"])
-        return spare
-
-    sys.modules["mirror.supervisor.child"].subprocess = types.SimpleNamespace(**vars(subprocess) | {"Popen": popen})
-
-
-class _Spare:
-    """An idle child of the supervisor, with the part of `subprocess.Popen` that the supervisor uses."""
-
-    def __init__(self, pid, control):
-        self.pid = pid
-        self.control = control
-        self.returncode = None
-
-    def start(self, command, descriptors):
-        with self.control:
-            _send(self.control, {"command": command, "descriptors": descriptors}, descriptors)
-
-    def poll(self):
-        if self.returncode is None:
-            has_exited, wait_status = os.waitpid(self.pid, os.WNOHANG)
-            if has_exited:
-                self.returncode = os.waitstatus_to_exitcode(wait_status)
-        return self.returncode
-
-    def send_signal(self, number):
-        if self.poll() is None:
-            os.kill(self.pid, number)
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
-
-
-def _become_child(control):
-    with control:
-        request, descriptors = _receive(control)
-    if request is None:  # the supervisor has exited without needing it
-        os._exit(0)
-    inherited = dict(zip(request["descriptors"], descriptors, strict=True))
-    _move_descriptors({1: os.open(os.devnull, os.O_WRONLY), **inherited})
-    module, *arguments = request["command"]
-    _run_module(module, arguments)
 
 
 def _move_descriptors(sources):

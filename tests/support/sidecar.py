@@ -109,8 +109,7 @@ class Sidecar:
                     command, cwd=folder, stdout=log, stderr=log, env=environment, pass_fds=pass_fds
                 )
             else:
-                children = 3 if "--admin" in flags else 2
-                self.process = ForkedCommand(arguments, folder, environment, log, log, spares=children)
+                self.process = ForkedCommand(arguments, folder, environment, log, log)
 
     def __enter__(self):
         try:

@@ -82,7 +82,7 @@ class SimulatedSidecar:
             self._manifests = RunManifests(None)
             listener = SimpleNamespace(socket=None, address=Address("127.0.0.1", 8080))
             log = SimpleNamespace(info=_ignore, warning=_ignore, error=self._log_error)
-            self._children = children.Children(listener, {}, self._manifests, self.state, _ignore, lambda: log)
+            self._children = children.Children(listener, {}, self._manifests, self.state, _ignore, lambda: log, {})
             self.reload()
             self._children.start(asyncio.get_running_loop())
             await asyncio.sleep(0.1)

@@ -14,15 +14,13 @@ from tests.support.waiting import eventually
 
 CARD = "4" + "1" * 15
 SABOTAGE = """
-import sys
-if {process!r} in sys.orig_argv:
-    import {module} as module
-    real = module.{owner}.{name}
-    def sabotaged(*args, **kwargs):
-        if "/boom" in (quoted := repr([getattr(arg, "target", arg) for arg in args])):
-            raise ValueError(quoted)
-        return real(*args, **kwargs)
-    module.{owner}.{name} = sabotaged
+import {module} as module
+real = module.{owner}.{name}
+def sabotaged(*args, **kwargs):
+    if "/boom" in (quoted := repr([getattr(arg, "target", arg) for arg in args])):
+        raise ValueError(quoted)
+    return real(*args, **kwargs)
+module.{owner}.{name} = sabotaged
 """
 
 
@@ -65,17 +63,17 @@ def test_planted_values_are_written_nowhere(serve, upstream, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("process", "module", "owner", "name"),
+    ("module", "owner", "name"),
     [
-        ("mirror.worker", "redact.engine.redactor", "Redactor", "exchange"),
-        pytest.param("mirror.worker", "mirror.pipeline.http1", "Http1Transport", "encode", marks=pytest.mark.long),
-        pytest.param("mirror.worker", "mirror.pipeline.http1", "Http1Transport", "send", marks=pytest.mark.long),
-        ("mirror.proxy", "mirror.proxy.tee", "Tee", "offer"),
+        ("redact.engine.redactor", "Redactor", "exchange"),
+        pytest.param("mirror.pipeline.http1", "Http1Transport", "encode", marks=pytest.mark.long),
+        pytest.param("mirror.pipeline.http1", "Http1Transport", "send", marks=pytest.mark.long),
+        ("mirror.proxy.tee", "Tee", "offer"),
     ],
 )
 @pytest.mark.long
-def test_an_internal_error_is_logged_without_its_message(serve, upstream, tmp_path, process, module, owner, name):
-    (tmp_path / "sitecustomize.py").write_text(SABOTAGE.format(process=process, module=module, owner=owner, name=name))
+def test_an_internal_error_is_logged_without_its_message(serve, upstream, tmp_path, module, owner, name):
+    (tmp_path / "sitecustomize.py").write_text(SABOTAGE.format(module=module, owner=owner, name=name))
     secret = secrets.token_hex(10)
     sidecar = serve(upstream(), upstream(), env={"PYTHONPATH": str(tmp_path)})
     sidecar.expects_errors = True
