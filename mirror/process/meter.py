@@ -1,7 +1,8 @@
 """Collects metrics in a child process until they are sent to the supervisor. `admin/metrics.py` describes each."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
+from functools import partial
 
 from mirror.process.messages import Stats
 
@@ -19,6 +20,13 @@ class Meter:
         """Adds a duration to the histogram with this name."""
         self.counts[name, BUCKETS[bisect_left(_BOUNDS, seconds)]] += 1
         self.counts[name, "sum"] += seconds
+
+    def observe_all(self, name: str, durations: list[float]) -> None:
+        """Does what `observe` does for each duration, in a fraction of the time."""
+        for index, count in Counter(map(partial(bisect_left, _BOUNDS), durations)).items():
+            self.counts[name, BUCKETS[index]] += count
+        if durations:
+            self.counts[name, "sum"] += sum(durations)
 
     def take(self, **gauges: float) -> Stats:
         """Returns the counts since the last call, together with these gauges, and starts again from zero."""

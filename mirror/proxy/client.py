@@ -216,7 +216,8 @@ class ClientConnection(asyncio.Protocol):
             return
         try:
             head = self.reader.head()
-            payload = self.reader.body()  # it may be malformed, so it is read before anything is sent on
+            # The body may be malformed, so it is read before anything is sent on.
+            payload = b"" if self.reader.done else self.reader.body()
         except ProtocolError as error:
             if self._on_http2 and self.reader.buffer.startswith(PREFACE):
                 self._on_http2(self)

@@ -41,6 +41,7 @@ class Forwarding:
         marker = b"[-_]".join(map(re.escape, re.split(rb"[-_]", settings.marker_header.encode())))
         # Group 1 is the marker's name, and group 2 a forwarding header's.
         self._marker_or_forwarding = re.compile(rb"\r\n(?i:(" + marker + rb")|(" + _FORWARDING_NAME + rb")):[^\r]*+")
+        self._names = re.compile(rb"\r\n(?i:" + marker + rb"|(" + _FORWARDING_NAME + rb")):")  # b"" for the marker
         self._marker = re.compile(rb"\r\n(?i:" + marker + rb"):")
         self.peer = lru_cache(maxsize=1024)(self._make_peer)
 
@@ -70,11 +71,11 @@ class Forwarding:
 
     def apply(self, fields: bytes, peer: Peer) -> tuple[bytes, bool]:
         """Returns the fields for the primary, and whether the request had the marker."""
-        matches = self._marker_or_forwarding.findall(fields)
-        if not matches:
+        found = self._names.findall(fields)
+        if not found:
             return fields + self._for_line(fields, peer) + peer.proto_line, False
-        names = {name.lower() for _, name in matches}
-        marked = b"" in names  # the marker leaves group 2 empty
+        names = set(map(bytes.lower, found))
+        marked = b"" in names
         if marked:
             names.remove(b"")
         if marked or not peer.trusted:

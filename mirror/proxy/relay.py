@@ -13,6 +13,7 @@ from mirror.wire.call import IDEMPOTENT, Call
 from mirror.wire.fields import END, chunk, last_chunk, without
 from mirror.wire.head import CHUNKED, UNTIL_CLOSE, ProtocolError, ReplyHead, RequestHead
 from mirror.wire.pool import Pool
+from mirror.wire.usual_heads import match_reply
 
 _EVENT_STREAM = re.compile(rb"(?i)\r\ncontent-type:[ \t]*text/event-stream")
 
@@ -59,7 +60,7 @@ class Relay(Call):
         self._reply_ended = 0.0
         self._keep_alive = request.keep_alive
         self._may_reuse_connection = not request.binds_connection
-        self._is_simple = request.http11 and request.keep_alive and not request.length
+        self._is_simple = request.http11 and request.keep_alive and not request.length and not self._is_head_request
         self._is_answered = False  # the whole reply has been written to the client
         self._request_copy = BodyCopy(context.tee, request.length) if request.length else None
         self._reply_copy: BodyCopy | MessageCopy | None = None  # the latter if it all came in one read
@@ -77,7 +78,7 @@ class Relay(Call):
             fields = context.host_line + without(fields, (b"host",))
         body = self._frame_upload(payload) if request.length else b""
         self._client.last_progress = context.now()
-        self.start(b"%b %b HTTP/1.1%b\r\n\r\n%b" % (request.method, request.target, fields, body))
+        self.start(b"".join((request.method, b" ", request.target, b" HTTP/1.1", fields, END, body)))
 
     def on_client_data(self) -> None:
         """Sends the primary more of the request's body, if its connection can take it."""
@@ -99,6 +100,17 @@ class Relay(Call):
         elif client.half_closed and (self._is_answered or not self.reply):
             self.stop(Failure.CLIENT_LEFT)
 
+    def upstream_data(self, data: bytes) -> None:
+        """Most replies come whole in one read, with a usual head. Those need no reader."""
+        is_start = self.reply is None and not self.reply_reader.buffer
+        if is_start and self._is_simple and (usual := match_reply(data)):
+            head, head_size = usual
+            context = self._context
+            if head.length == len(data) - head_size <= context.tee.copy_limit and not context.is_draining:
+                self._finish_simple_exchange(head, data[head_size:])
+                return
+        super().upstream_data(data)
+
     def upstream_writable(self) -> None:
         self._client.last_progress = self._context.now()
         if not self._client.reader.done:
@@ -118,10 +130,6 @@ class Relay(Call):
             return
         client = self._client
         reader = self.reply_reader
-        is_whole_and_small = first and head.length == len(payload) <= self._context.tee.copy_limit
-        if is_whole_and_small and self._is_simple and not self._context.is_draining:
-            self._finish_simple_exchange(head, payload)
-            return
         client.last_progress = self._context.now()
         framed = payload
         if head.length < 0 and self._request.http11:  # the length is CHUNKED or UNTIL_CLOSE
@@ -232,8 +240,9 @@ class Relay(Call):
 
     def _finish_simple_exchange(self, head: ReplyHead, body: bytes) -> None:
         """Relays a whole reply to a request without a body, on a connection that stays open, as most exchanges are."""
+        self.reply = head
         self._reply_ended = time.monotonic()
-        self._client.write(b"HTTP/1.1 %b%b\r\n\r\n%b" % (head.line, head.fields, body))
+        self._client.write(b"".join((b"HTTP/1.1 ", head.line, head.fields, END, body)))
         self._is_answered = True
         self._reply_copy = MessageCopy(head.fields, body, head.length)
         self.release(self._may_reuse_connection)

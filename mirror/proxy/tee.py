@@ -53,6 +53,8 @@ class Tee:
         self._sent = Counter[int]()  # copies since the last report, by link
         self._unrecorded = Counter[tuple[str, str]]()  # by outcome and reason
         self._meter = Meter()
+        self._statuses: list[int] = []  # of the exchanges since the last report, which are counted together
+        self._durations: list[float] = []
         if settings.processes > 1:
             self._send_heartbeat()
 
@@ -78,11 +80,10 @@ class Tee:
 
     def offer(self, copy: Copy, lost: str = "") -> None:
         """Counts the exchange in the metrics, and queues its copy unless the queue is full or `lost` gives a reason."""
-        meter = self._meter
-        meter.counts[_REQUEST_COUNTERS[copy.status // 100]] += 1
-        meter.observe("primary_duration", copy.duration)
+        self._statuses.append(copy.status)
+        self._durations.append(copy.duration)
         if copy.error:
-            meter.counts["relay_errors", copy.error] += 1
+            self._meter.counts["relay_errors", copy.error] += 1
         size = _COPY_OVERHEAD + copy.size
         copy.source = self._source
         if lost or self._queued_bytes + size > self._queue_limit:
@@ -128,6 +129,7 @@ class Tee:
         if self._lost.size and self._flush_timer is None:
             self._flush()
         self._send_empty_batch()
+        self._count_exchanges()
         if self._supervisor.is_keeping_up:
             if self._unrecorded[_DROPPED]:
                 self._supervisor.warn("copies_dropped", advice="the worker is behind and proxy.queue_limit is reached")
@@ -145,6 +147,13 @@ class Tee:
         self.report(0)
         if self._link:
             await self._link.close(timeout)
+
+    def _count_exchanges(self) -> None:
+        for status, count in Counter(self._statuses).items():
+            self._meter.counts[_REQUEST_COUNTERS[status // 100]] += count
+        self._meter.observe_all("primary_duration", self._durations)
+        self._statuses.clear()
+        self._durations.clear()
 
     def _send_heartbeat(self) -> None:
         """The worker must often hear from every serving process, to put their copies in order."""

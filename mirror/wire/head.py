@@ -14,9 +14,10 @@ REQUEST_LINE = re.compile(rb"(" + TOKEN + rb") ([!-~\x80-\xff]++) HTTP/1\.([01])
 _REQUEST = re.compile(REQUEST_LINE.pattern + rb"(" + BLOCK + rb")")
 _REPLY = re.compile(rb"HTTP/1\.([01]) ++(([1-9][0-9][0-9])(?:[ \t][^\r\n\0]*+)?)((?:\r\n[^\0- :\x7f]++:[^\r\n\0]*+)*+)")
 # The fields that frame a message, or that concern its connection.
+# Each first letter is spelt in both cases, because `re` rejects such a branch without entering it.
 FRAMING_NAME = (
-    rb"(?i:host|content-length|transfer-encoding|connection|keep-alive|proxy-connection|te|upgrade"
-    rb"|authorization(?=:[ \t]*+(?:ntlm|negotiate) ))"
+    rb"(?:[Hh](?i:ost)|[Cc](?i:ontent-length|onnection)|[Tt](?i:ransfer-encoding|e)|[Kk](?i:eep-alive)"
+    rb"|[Pp](?i:roxy-connection)|[Uu](?i:pgrade)|[Aa](?i:uthorization(?=:[ \t]*+(?:ntlm|negotiate) )))"
 )
 _FRAMING_FIELD = re.compile(rb"\r\n(" + FRAMING_NAME + rb"):([^\r]*+)")
 _ABSOLUTE_TARGET = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*+://")

@@ -1,6 +1,9 @@
 """Splits a byte stream into messages, without I/O. The caller feeds bytes, and then pulls a head and its body."""
 
 import re
+from typing import ClassVar
+
+from msgspec import Struct
 
 from mirror.wire.fields import BLOCK, END, TOKEN
 from mirror.wire.head import (
@@ -30,20 +33,18 @@ _FRAMING_TRAILER = re.compile(rb"(?i)\r\n(?:content-length|transfer-encoding|hos
 _SIZE, _DATA, _DATA_END, _TRAILER = range(4)
 
 
-class _Reader:
-    """Reads bodies and trailers, which requests and replies frame alike."""
+class _Reader(Struct, gc=False):
+    """Reads bodies and trailers, which requests and replies frame alike. As a `Struct`, it is quick to make."""
 
-    __slots__ = ("_length", "_phase", "_remaining", "_searched", "buffer", "done", "trailers")
-    _strict: bool
+    _strict: ClassVar[bool]
 
-    def __init__(self) -> None:
-        self.buffer = b""  # fed and not yet pulled
-        self.done = True  # the last head's body has been pulled whole
-        self.trailers = b""
-        self._length = 0
-        self._remaining = 0  # bytes of the body, or of the current chunk
-        self._searched = 0  # how much of the buffer is known not to hold the end of a head or of trailers
-        self._phase = _SIZE
+    buffer: bytes = b""  # fed and not yet pulled
+    done: bool = True  # the last head's body has been pulled whole
+    trailers: bytes = b""
+    _length: int = 0
+    _remaining: int = 0  # bytes of the body, or of the current chunk
+    _searched: int = 0  # how much of the buffer is known not to hold the end of a head or of trailers
+    _phase: int = _SIZE
 
     def feed(self, data: bytes) -> None:
         self.buffer += data
@@ -149,12 +150,8 @@ class _Reader:
 class RequestReader(_Reader):
     """Reads requests strictly, so that the primary cannot frame them in another way than the proxy did."""
 
-    __slots__ = ("_line_checked",)
     _strict = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._line_checked = False
+    _line_checked: bool = False
 
     def head(self) -> RequestHead | None:
         """Returns the next request's head, or None until it is whole. Call it only when `done`."""
@@ -189,7 +186,6 @@ class RequestReader(_Reader):
 class ReplyReader(_Reader):
     """Reads replies leniently, and normalizes their line ends and folded headers."""
 
-    __slots__ = ()
     _strict = False
 
     def head(self, to_head_request: bool) -> ReplyHead | None:

@@ -1,3 +1,5 @@
+import contextlib
+import os
 import threading
 
 import psutil
@@ -76,3 +78,35 @@ def test_even_children_that_are_stopped_or_busy_do_not_outlive_the_supervisor(se
         sidecar.process.kill()
         eventually(lambda: all(map(is_gone, children)), 10)
     assert len(children) == 3
+
+
+def has_in_memory(process, text):
+    """Searches all of the process's writable memory."""
+    with open(f"/proc/{process.pid}/mem", "rb") as memory:
+        for mapping in process.memory_maps(grouped=False):
+            if mapping.perms.startswith("rw"):
+                start, end = (int(address, 16) for address in mapping.addr.split("-"))
+                with contextlib.suppress(OSError):  # it has been unmapped since
+                    memory.seek(start)
+                    if text in memory.read(end - start):
+                        return True
+    return False
+
+
+def test_the_key_is_in_neither_the_forked_serving_process_nor_its_replacement(serve, upstream, tmp_path):
+    key = os.urandom(32).hex().encode()
+    (tmp_path / "key").write_bytes(key)
+    sidecar = serve(upstream(), None, "--key-file", tmp_path / "key", fresh=True)
+    assert has_in_memory(sidecar.worker, key)
+    assert sidecar.serving.cmdline() == sidecar.serving.parent().cmdline()
+    assert not has_in_memory(sidecar.serving, key)
+    sidecar.serving.kill()
+    eventually(lambda: len(sidecar.events("listening")) == 2)
+    assert sidecar.ask(request()).status == 200
+    assert not has_in_memory(sidecar.serving, key)
+
+
+def test_each_child_has_a_name_and_no_idle_fork_is_left(serve, upstream):
+    sidecar = serve(upstream())
+    names = [child.name() for child in psutil.Process(sidecar.process.pid).children()]
+    assert sorted(names) == ["mirror-proxy", "mirror-worker"]

@@ -16,9 +16,9 @@ from tests.support.activation import activated
 from tests.support.admin import ADMIN
 from tests.support.http import request
 from tests.support.sidecar import mirror_json
-from tests.support.waiting import eventually
+from tests.support.waiting import ProcessClock, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]  # on a busy machine, the worker gets little of a core
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def service(tmp_path, cleanup):
 @contextlib.contextmanager
 def load(url, *headers):
     """Runs wrk against the URL. Yields a list, to which the number of requests is added at the end."""
-    command = ["wrk", "-t1", "-c16", "-d100s", "--timeout", "20s", *(f"-H{header}" for header in headers), url]
+    command = ["wrk", "-t1", "-c16", "-d900s", "--timeout", "20s", *(f"-H{header}" for header in headers), url]
     sent = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
         try:
@@ -49,15 +49,19 @@ def load(url, *headers):
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_reloads_lose_no_request_and_no_count(serve, service, processes):
-    sidecar = serve(service(), None, *ADMIN, config=f"proxy.processes = {processes}")
+    # With a short queue, the worker has little left to do at the end, and more copies are dropped and must be counted.
+    proxy = f'proxy.processes = {processes}\nproxy.queue_limit = "1MiB"\n'
+    sidecar = serve(service(), None, *ADMIN, config=proxy)
     candidate = service()
     attached = f'[candidate]\nurl = "{candidate}"\n'
+    clock = ProcessClock(sidecar.worker)
     with load(sidecar.url) as sent:
         for config in [attached, attached + "sample = 0.5", "not toml", attached + 'label = "b"', ""] * 2:
-            sidecar.reload(f"proxy.processes = {processes}\n{config}")
-            time.sleep(0.3)
-    eventually(lambda: sent[0] <= sidecar.admin.metric("requests_total") == sidecar.admin.metric("exchanges_total"), 60)
-    served = sidecar.admin.metric("requests_total")
+            sidecar.reload(proxy + config)
+            clock.sleep(0.3)
+    metric = sidecar.admin.metric
+    eventually(lambda: sent[0] <= metric("requests_total") == metric("exchanges_total"), 60, clock)
+    served = metric("requests_total")
     report = sidecar.report()
     assert (report["counts"]["seen"], report["counts"]["failed"], report["counts"]["matched"] > 0) == (served, 0, True)
 
@@ -79,13 +83,14 @@ def test_restarts_behind_an_inherited_socket_lose_no_request(serve, service, cle
 
 def test_killing_everything_loses_at_most_the_last_second_and_the_capture_opens(serve, service):
     sidecar = serve(service(), service(), *ADMIN)
+    clock = ProcessClock(sidecar.worker)
     ended = []
     everything = [psutil.Process(sidecar.process.pid), *psutil.Process(sidecar.process.pid).children()]
     with sidecar.connect() as client:
         for number in range(1000):
             client.ask(request(f"GET /orders/{number}"))
-            ended.append(time.monotonic())
-            time.sleep(0.003)
+            ended.append(clock())
+            clock.sleep(0.003)
     for process in everything:
         process.kill()
     psutil.wait_procs(everything[1:], 5)

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 
 import psutil
 import pytest
@@ -16,7 +17,7 @@ from tests.support.admin import ADMIN
 from tests.support.http import reply, request
 from tests.support.sidecar import counts, mirror_json
 from tests.support.upstream import hang, refusing_port
-from tests.support.waiting import eventually
+from tests.support.waiting import ProcessClock, eventually
 
 pytestmark = pytest.mark.long
 
@@ -34,10 +35,10 @@ def serve_all(sidecar, count, line="GET /"):
     assert sidecar.ask_all([request(line)] * count) == [200] * count
 
 
-def wait_for_report(sidecar, count):
+def wait_for_report(sidecar, count, clock=time.monotonic):
     """Returns the report, once the capture and its manifest account for this many requests."""
     return eventually(
-        lambda: (report := mirror_json("report", sidecar.capture))["counts"]["seen"] >= count and report, 60
+        lambda: (report := mirror_json("report", sidecar.capture))["counts"]["seen"] >= count and report, 60, clock
     )
 
 
@@ -80,15 +81,19 @@ def test_a_hanging_candidate_times_out(serve, upstream):
     assert_recovers(sidecar)
 
 
+@pytest.mark.timeout(600)
 def test_a_hanging_candidate_takes_bounded_memory_and_descriptors_and_does_not_hold_up_the_exit(serve, upstream):
     candidate = upstream(script=hang)
-    sidecar = serve(upstream(reply(BODY)), candidate, config='candidate.timeout = "5m"', fresh=True)
+    # A binary body takes as much room as text, but no time to redact, so the exit waits for nothing but the candidate.
+    primary = upstream(reply(b"\xff\0" * 50_000, "Content-Type: application/octet-stream"))
+    sidecar = serve(primary, candidate, config='candidate.timeout = "1h"', fresh=True)
+    clock = ProcessClock(sidecar.worker)
     # The worker has a low priority. On a busy machine, the serving process can drop and count 1500 copies before the
     # worker has sent its 64, so the test waits for those first.
     serve_all(sidecar, 64)
-    eventually(lambda: candidate.connections >= 64, 60)
+    eventually(lambda: candidate.connections >= 64, 60, clock)
     serve_all(sidecar, 2000 - 64)
-    wait_for_report(sidecar, 1500)
+    wait_for_report(sidecar, 1500, clock)
     assert sidecar.worker.memory_info().rss < 200 * MB
     report = sidecar.report()
     assert candidate.connections == 64
