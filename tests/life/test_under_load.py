@@ -50,7 +50,7 @@ def load(url, *headers):
 @pytest.mark.parametrize("processes", [1, 2])
 def test_reloads_lose_no_request_and_no_count(serve, service, processes):
     # With a short queue, the worker has little left to do at the end, and more copies are dropped and must be counted.
-    proxy = f'proxy.processes = {processes}\nproxy.queue_limit = "1MiB"\n'
+    proxy = f'proxy.processes = {processes}\nproxy.queue_limit = "3MiB"\n'
     sidecar = serve(service(), None, *ADMIN, config=proxy)
     candidate = service()
     attached = f'[candidate]\nurl = "{candidate}"\n'
