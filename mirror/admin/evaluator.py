@@ -74,6 +74,7 @@ class Evaluator:
         window = self._window
         window.boundaries = self._retention.boundaries
         now = self._clock.monotonic()
+        self._drop_expired_reports(now)  # a report can take as much memory as the window
         epoch = self._config.epoch
         # The worker may not have known of the epoch yet. What it summed under the old rules must not pass for new.
         latest = math.nextafter(epoch, -math.inf) if batch.epoch < epoch else math.inf
@@ -119,6 +120,9 @@ class Evaluator:
         oldest = max(now - retention_time(self._config.settings), self._retention.candidate_start)
         self._window.drop_before(oldest, self._retention.kept)
 
+    def _drop_expired_reports(self, now: float) -> None:
+        self._cache = {key: cached for key, cached in self._cache.items() if now < cached.expires}
+
     def _fold(self, span: Span, learned_since: float) -> WindowReport:
         wall_offset = self._clock.time() - self._clock.monotonic()
         return WindowReport(self._window, span, learned_since, self._config, wall_offset)
@@ -126,7 +130,7 @@ class Evaluator:
     def _report(self, span: Span, learned_since: float) -> WindowReport:
         """Folds the span, or reuses a recent fold that began with the same slices."""
         started = self._clock.monotonic()
-        self._cache = {key: cached for key, cached in self._cache.items() if started < cached.expires}
+        self._drop_expired_reports(started)
         key = (self._first_slice_start(span), span.end, self._first_slice_start(Span(learned_since)))
         if key in self._cache:
             return self._cache[key].report

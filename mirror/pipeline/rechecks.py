@@ -1,15 +1,15 @@
 """Rations rechecks: a read that differed is sent again to see whether the targets vary by themselves."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from mirror.compare import traits
 from mirror.compare.difference import RawDifference
+from mirror.pipeline.digest_table import DigestTable
 
 _PAUSE = 1.05  # seconds, so that a value that follows the clock's second has changed
 _ROUTES = 20  # a place gets this many times its allowance over all routes, before its rechecks are thinned
 _THINNING = 10  # past the allowance, one in this many differences is rechecked
-_MAX_COUNTERS = 50_000
+_MAX_COUNTERS = 50_000  # past that, the one that was used longest ago starts again
 
 
 class Rechecks:
@@ -19,12 +19,10 @@ class Rechecks:
         """The first `allowance` differences at a place on a route are all rechecked."""
         self.is_enabled = allowance > 0
         self._allowance = allowance
-        self._seen = Counter[int]()
+        self._seen = DigestTable(_MAX_COUNTERS)
 
     def choose(self, route: str, differences: Iterable[RawDifference]) -> float | None:
         """Counts an exchange's unexplained differences. Returns the seconds before its recheck, or None for none."""
-        if len(self._seen) > _MAX_COUNTERS:
-            self._seen.clear()
         numbers = []
         for difference in differences:
             site = (difference.place, difference.scope, difference.slot, difference.aspect)
@@ -41,8 +39,9 @@ class Rechecks:
 
     def _count(self, key: object, allowance: int, is_thinned: bool) -> int:
         """Counts one difference, and returns the number of its recheck, from 1, or 0 if it gets none."""
-        self._seen[hash(key)] += 1
-        seen = self._seen[hash(key)]
+        digest = hash(key)
+        seen = (self._seen.get(digest) or 0) + 1
+        self._seen.put(digest, seen)
         if seen <= allowance:
             return seen
         return seen // _THINNING if is_thinned and seen % _THINNING == 0 else 0

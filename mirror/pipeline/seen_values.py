@@ -1,36 +1,32 @@
 """Remembers the values at differing places, to tell one that is new from one that was given before."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from mirror.compare import traits, values
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.compare.options import Context
 from mirror.compare.replies import Reply
+from mirror.pipeline.digest_table import DigestTable
 from redact import Request, Response
 
-MAX_VALUES = 20_000  # in each of four tables, about 5 MB; the one that was seen longest ago is forgotten first
+MAX_VALUES = 20_000  # in each of four tables, 0.6 MB; the one that was seen longest ago is forgotten first
 _MAX_TOKENS = 50  # in one reply
 _TOKEN = re.compile(rb"(?<![\w-])(?=[\w-]{0,200}\d)[\w-]{16,200}")
-# `_PLAIN` has a place with both values, and the first target there. `_OTHER` has the candidate's value, and what a
-# second server of the old version gave when the candidate first gave it.
+# Each table has a number for each digest, from when it was first seen:
+# - `_EXPECTED`, for the old version's value: 1 if that was in the reply to a write.
+# - `_ACTUAL`, for the candidate's value: the digest of the old version's.
+# - `_PLAIN`, for a place with both values: the digest of the request's target.
+# - `_OTHER`, for the candidate's value: the digest of what a second server of the old version gave.
 _EXPECTED, _ACTUAL, _PLAIN, _OTHER = range(4)
 _READS = ("GET", "HEAD")
 _DISTINCTIVE = re.compile(r"(?=.*[^\W\d_]{3}).{8,1000}")  # a short value or a number comes again by chance
 
 
-class _Sighting(Struct, gc=False):
-    counterpart: int  # the digest of what the value was first seen with
-    is_write: bool
-
-
-# What was remembered, in order: the number of a table, a value's digest, and its sighting.
-Journal = list[tuple[int, int, _Sighting]]
+# What was remembered, in order: a table, a digest, and the number for it.
+Journal = list[tuple[int, int, int]]
 
 
 class _Values(NamedTuple):
@@ -45,8 +41,8 @@ class SeenValues:
     """Keeps only digests, by Python's keyed string hash, and they never leave the process and its forks."""
 
     def __init__(self) -> None:
-        self._tables = [OrderedDict[int, _Sighting]() for _ in (_EXPECTED, _ACTUAL, _PLAIN, _OTHER)]
-        self._expected, self._actual, self._plain, self._other = self._tables
+        self._tables = [DigestTable(MAX_VALUES) for _ in (_EXPECTED, _ACTUAL, _PLAIN, _OTHER)]
+        self._expected, self._actual = self._tables[_EXPECTED], self._tables[_ACTUAL]
         self._journal: Journal | None = None
 
     def start_journal(self) -> Journal:
@@ -70,9 +66,8 @@ class SeenValues:
         for pair in pairs:
             add_traits(pair.difference, *self._traits_of(pair, request_text, expected, is_write))
         for difference, old, new in pairs:
-            old_digest, new_digest = hash(old), hash(new)  # both tables hold the same two objects
-            self._remember(_EXPECTED, old_digest, _Sighting(new_digest, is_write))
-            self._remember(_ACTUAL, new_digest, _Sighting(old_digest, is_write))
+            self._remember(_EXPECTED, hash(old), int(is_write))
+            self._remember(_ACTUAL, hash(new), hash(old))
             if traits.RANDOM in difference.traits and traits.SIGNS.intersection(difference.traits) == {traits.RANDOM}:
                 add_traits(difference, traits.NEW)
 
@@ -99,29 +94,28 @@ class SeenValues:
                 )
                 if other is None:
                     continue
-                digest, other_digest = hash(str(new)), hash(str(other))
-                self._remember(_OTHER, digest, _Sighting(other_digest, is_write=False))
-                if traits.REUSED in difference.traits and self._other[digest].counterpart != other_digest:
+                other_digest = hash(str(other))
+                first_other = self._remember(_OTHER, hash(str(new)), other_digest)
+                if traits.REUSED in difference.traits and first_other != other_digest:
                     add_traits(difference, traits.REUSED_ALONE)
 
     def note_issued(self, request: Request, reply: Response) -> None:
         """Remembers the tokens in the reply to a write whose values were paired, and so showed as no difference."""
         if request.method not in _READS and isinstance(reply.body, bytes):
             for token in islice(_TOKEN.finditer(reply.body), _MAX_TOKENS):
-                self._remember(_EXPECTED, hash(token[0].decode()), _Sighting(0, is_write=True))
+                self._remember(_EXPECTED, hash(token[0].decode()), 1)
 
     def _mark_constants(self, differences: list[RawDifference], request: Request, context: Context) -> None:
         """Marks the values that do not depend on the request, as a server's name does not."""
         for difference in differences:
             if is_plain_value(difference):
                 digest = hash(repr((difference.steps, values.differing_parts(difference, context))))
-                self._remember(_PLAIN, digest, _Sighting(hash(request.target), is_write=False))
-                if self._plain[digest].counterpart != hash(request.target):
+                if self._remember(_PLAIN, digest, hash(request.target)) != hash(request.target):
                     add_traits(difference, traits.CONSTANT)
 
     def _traits_of(self, pair: _Values, request_text: str, expected: Reply, is_write: bool) -> Iterator[str]:
         difference, old, new = pair
-        if hash(new) in self._expected:
+        if self._expected.get(hash(new)) is not None:
             yield traits.MIXED_UP
         if traits.RANDOM not in difference.traits:
             return
@@ -129,22 +123,24 @@ class SeenValues:
             yield traits.MIXED_UP
         if old in request_text:
             yield traits.ECHOED
-        if earlier := self._expected.get(hash(old)):
+        was_written = self._expected.get(hash(old))
+        if was_written is not None:
             yield traits.REPEATED
-            if earlier.is_write and not is_write:
+            if was_written and not is_write:
                 yield traits.ISSUED
-        earlier = self._actual.get(hash(new))
-        if earlier and earlier.counterpart != hash(old):
+        if self._actual.get(hash(new)) not in (None, hash(old)):
             yield traits.REUSED
 
-    def _remember(self, table_number: int, digest: int, sighting: _Sighting) -> None:
-        """Keeps the first sighting of a value."""
+    def _remember(self, table_number: int, digest: int, number: int) -> int:
+        """Keeps the number from the first time that the digest was seen, and returns that."""
         table = self._tables[table_number]
-        table[digest] = table.pop(digest, sighting)
-        if len(table) > MAX_VALUES:
-            table.popitem(last=False)
+        first = table.get(digest)
+        if first is None:
+            first = number
+        table.put(digest, first)
         if self._journal is not None:
-            self._journal.append((table_number, digest, sighting))
+            self._journal.append((table_number, digest, number))
+        return first
 
 
 def is_plain_value(difference: RawDifference) -> bool:

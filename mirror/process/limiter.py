@@ -6,7 +6,6 @@ soft RLIMIT_DATA follows the memory that the group has left, in case others take
 """
 
 import contextlib
-import ctypes
 import math
 import os
 import resource
@@ -17,7 +16,7 @@ from typing import NamedTuple
 
 from mirror.process.cgroup import ControlGroup, CpuLimit
 from mirror.process.child import OUT_OF_MEMORY
-from mirror.process.memory import FATAL_SHARE, memory_usage
+from mirror.process.memory import FATAL_SHARE, memory_usage, release_free_memory
 from mirror.process.memory_budget import without_unused_stacks
 
 _CPU_CHECK_INTERVAL = 0.004  # seconds of CPU time; the kernel's period is usually 0.1
@@ -29,7 +28,6 @@ _SHORT_SHARE = 0.8  # of the memory limit; above it, the group is short of memor
 _BLAME_SHARE = 0.1  # of the memory limit; this process is to blame if it has grown by more
 _MAX_SHORTAGE = 30.0  # seconds; after that it exits if it is to blame, which is Python's only way to give memory back
 _MIN_HEADROOM = 10 * 1024 * 1024  # bytes; a new thread's stack counts as data
-_LIBC = ctypes.CDLL(None)
 
 
 class _CpuReading(NamedTuple):
@@ -80,7 +78,7 @@ class ResourceLimiter:
         """Follows changes of the limits, and checks the memory. Call it several times a second."""
         if time.monotonic() - self._limits_read_at > _LIMITS_INTERVAL:
             self._read_limits()
-            _release_free_memory()
+            release_free_memory()
         interval = _CPU_CHECK_INTERVAL if self._cpu else 0
         if not math.isclose(signal.getitimer(signal.ITIMER_PROF)[1], interval):
             signal.setitimer(signal.ITIMER_PROF, interval, interval)
@@ -152,9 +150,3 @@ class ResourceLimiter:
         left_over = self._max_group_share * cores - used_by_others
         self._allowed_cores = max(_MIN_CPU_SHARE * cores, min(self._max_process_share * cores, left_over))
         self._last_reading = reading
-
-
-def _release_free_memory() -> None:
-    """Gives the heap's free pages back. By itself, glibc keeps all that a past backlog took."""
-    with contextlib.suppress(AttributeError):  # only glibc has it
-        _LIBC.malloc_trim(0)

@@ -1,5 +1,7 @@
-"""Measures this process's memory, and how much more it may take."""
+"""Measures this process's memory, says how much more it may take, and gives back what is free."""
 
+import contextlib
+import ctypes
 import os
 import resource
 import sys
@@ -9,6 +11,7 @@ from typing import NamedTuple
 from mirror.process.cgroup import MemoryLimit
 
 FATAL_SHARE = 0.92  # of a control group's limit; above it, a background process exits if it is to blame
+_LIBC = ctypes.CDLL(None)
 
 
 class MemoryUsage(NamedTuple):
@@ -31,6 +34,12 @@ def spare_memory(group: MemoryLimit | None, promised: int) -> int:
     own_limit, _ = resource.getrlimit(resource.RLIMIT_DATA)
     spare = sys.maxsize if own_limit == resource.RLIM_INFINITY else own_limit - memory_usage().data
     return min(spare, int(FATAL_SHARE * group.size) - group.used() - promised) if group else spare
+
+
+def release_free_memory() -> None:
+    """Gives the heap's free pages back. By itself, glibc keeps all that a past backlog took."""
+    with contextlib.suppress(AttributeError):  # only glibc has it
+        _LIBC.malloc_trim(0)
 
 
 def limit_growth(size: int) -> None:

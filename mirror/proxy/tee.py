@@ -13,6 +13,7 @@ from mirror import crash
 from mirror.config.serving import ProxySettings
 from mirror.process.channel import Channel
 from mirror.process.child import SupervisorConnection
+from mirror.process.memory import release_free_memory
 from mirror.process.messages import Batch, Copy, ManifestUpdate, MessageCopy, Receipt
 from mirror.process.meter import Meter
 from mirror.process.stubs import reduce_to_stub, stub_size
@@ -23,6 +24,8 @@ from mirror.wire.checksum import Checksum
 _BATCH_DELAY = 0.015  # seconds; one write and one wake-up of the worker serve many copies
 _HEARTBEAT_INTERVAL = 0.02  # seconds
 _BATCH_BYTES = 256 * 1024
+_LARGE_QUEUE = 2 * 1024 * 1024  # bytes
+_DRAINED_SHARE = 0.25  # of a queue's peak
 _COPY_OVERHEAD = 600  # bytes of objects around a queued copy
 # The counter for a request, by the first digit of its status. Digits above 5 count as 5xx.
 _REQUEST_COUNTERS = [("requests", label) for label in ("none", "1xx", "2xx", "3xx", "4xx", *["5xx"] * 5)]
@@ -49,6 +52,7 @@ class Tee:
         self._unreceipted_bytes = 0
         self._missed_writes = deque[Copy](maxlen=_MAX_MISSED_WRITES)
         self._backlog = 0  # the link's backlog, as of the last flush or report
+        self._peak_bytes = 0  # of the queue, since memory was last given back
         self._flush_timer: asyncio.TimerHandle | None = None
         self._sent = Counter[int]()  # copies since the last report, by link
         self._unrecorded = Counter[tuple[str, str]]()  # by outcome and reason
@@ -130,6 +134,7 @@ class Tee:
             self._flush()
         self._send_empty_batch()
         self._count_exchanges()
+        self._release_drained_queue()
         if self._supervisor.is_keeping_up:
             if self._unrecorded[_DROPPED]:
                 self._supervisor.warn("copies_dropped", advice="the worker is behind and proxy.queue_limit is reached")
@@ -154,6 +159,13 @@ class Tee:
         self._meter.observe_all("primary_duration", self._durations)
         self._statuses.clear()
         self._durations.clear()
+
+    def _release_drained_queue(self) -> None:
+        """Gives memory back once for each backlog, when most of that has gone. It takes a few milliseconds."""
+        self._peak_bytes = max(self._peak_bytes, self._queued_bytes)
+        if self._peak_bytes > _LARGE_QUEUE and self._queued_bytes < self._peak_bytes * _DRAINED_SHARE:
+            self._peak_bytes = 0
+            release_free_memory()
 
     def _send_heartbeat(self) -> None:
         """The worker must often hear from every serving process, to put their copies in order."""
