@@ -14,9 +14,10 @@ from mirror.supervisor.supervisor import Supervisor
 
 
 def run(arguments: argparse.Namespace) -> int:
-    spares = fork_spares(USUAL_MODULES)  # first of all, so that they hold no key and no socket
     inherited = systemd.inherited_sockets()
+    notifier = systemd.SystemdNotifier()
+    spares = fork_spares(USUAL_MODULES)  # after systemd's variables have left the environment, and before a key is read
     addresses = {table: systemd.address_of(sock) for table, sock in inherited.items()}
     source = ConfigurationSource(partial(settings_for, arguments), config_file(arguments), addresses)
-    uvloop.run(Supervisor(source, inherited, spares).run())
+    uvloop.run(Supervisor(source, inherited, notifier, spares).run())
     return 0

@@ -31,7 +31,11 @@ class Supervisor:
     """Owns the listening sockets, the configuration, the manifests and the admin port."""
 
     def __init__(
-        self, source: ConfigurationSource, inherited: Mapping[str, socket.socket], spares: dict[str, Spare]
+        self,
+        source: ConfigurationSource,
+        inherited: Mapping[str, socket.socket],
+        notifier: SystemdNotifier,
+        spares: dict[str, Spare],
     ) -> None:
         """Reads the configuration and opens the listening sockets, or raises UsageError.
 
@@ -42,7 +46,7 @@ class Supervisor:
         self._reload_requested = asyncio.Event()
         # Without this, a SIGHUP would be fatal until the loop has its own handler.
         signal.signal(signal.SIGHUP, lambda *_: self._reload_requested.set())
-        self._notifier = SystemdNotifier()
+        self._notifier = notifier
         self._config = source.read()
         settings = self._config.settings
         admin = settings.admin.listen

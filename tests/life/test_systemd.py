@@ -38,6 +38,8 @@ def test_notify_follows_the_life_cycle_and_the_watchdog_follows_the_serving_loop
     env = {"NOTIFY_SOCKET": "@" + path if is_abstract else path, "WATCHDOG_USEC": "2000000"}
     sidecar = serve(upstream(), env=env, fresh=True)
     assert next_status() == ["READY=1", f"STATUS=serving on {sidecar.url}"]
+    sidecar.worker.kill()  # for a fork, /proc shows the environment that its parent began with
+    eventually(lambda: len(sidecar.events("recording")) == 2)
     assert "NOTIFY_SOCKET" not in sidecar.worker.environ()
     assert systemd.recv(4096) == b"WATCHDOG=1\n"
     sidecar.serving.suspend()
