@@ -30,10 +30,14 @@ class Operation(NamedTuple):
 
 def operation_of(body: Document, target: str) -> str:
     """Returns the operation's name for a route, `batch` for several, and otherwise an empty string."""
-    if not (_text_of(body) or "query=" in target or "operationName=" in target):
+    if not (_text_of(body) or may_name_operation(target)):
         return ""
     calls = _json_calls(body)
     return _route_name(_operations(calls, body, target, ""), calls)
+
+
+def may_name_operation(target: str) -> bool:
+    return "query=" in target or "operationName=" in target
 
 
 def action_of(body: Document, target: str) -> tuple[str, bool]:
@@ -63,7 +67,7 @@ def _route_name(operations: list[Operation], calls: list[Call]) -> str:
 
 def _operations(calls: list[Call], body: Document, target: str, content_type: str) -> list[Operation]:
     text = _text_of(body)
-    if "query=" in target or "operationName=" in target:
+    if may_name_operation(target):
         calls = calls + _query_string_calls(target, calls, has_body=bool(text))
     if text and not calls and (content_type.startswith("application/graphql") or _BARE_QUERY.match(text[:500])):
         calls = [{"query": text}]

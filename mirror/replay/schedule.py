@@ -54,6 +54,7 @@ class ReplaySchedule(Schedule[ReplayJob]):
     """Keeps the pace, the rate and the budget, and retries what looks like overload. It lists what it sends."""
 
     unfinished_reason = Reason.BUDGET
+    seal_delay = 0.05
 
     def __init__(self, settings: Settings, plan: Plan, manifest: Manifest, clock: Clock, budget: Budget) -> None:
         self.concurrency = settings.replay.effective_concurrency

@@ -10,12 +10,12 @@ from mirror.exchange import Answer
 from mirror.sessions import names, pairing
 from mirror.sessions.field import Field
 from mirror.sessions.fields import Fields
-from mirror.sessions.following import PseudonymOf
 from mirror.sessions.names import TOKEN_ROLES, Role
 from mirror.sessions.scopes import Scopes
 from mirror.sessions.sightings import Sightings
 from mirror.sessions.steps import BASELINE, CANDIDATE, IssuedField, IssuedValue, Pairing, Step, TargetValue
 from mirror.sessions.store import ANYWHERE, Key, Store
+from mirror.sessions.token_pseudonyms import PseudonymOf
 from redact import Response
 
 _SAME_SECOND = 1.5  # seconds between two requests whose replies may have been signed with the same timestamp
@@ -79,6 +79,17 @@ class Correlator:
                     sent_cookies = _sent_cookies(step, target)
                 if cookie := sent_cookies.get(field.name):
                     issued.target_values[target] = _target_value(cookie, Pairing.DIFFERENT, replies)
+
+    def pair_with_repeats(self, step: Step, answers: list[Answer]) -> None:
+        """Does what `pair_with_primary` would for each target's answer, if all repeat the primary's reply to a read."""
+        expected_time = step.primary.started
+        for field, issued in _first_places(step.issued_values):
+            is_earlier_guess = issued.origin is not step.origin and issued.is_guess
+            cookie = field.cookie.text if field.cookie else ""
+            for target, answer in enumerate(answers):
+                if not (is_earlier_guess and target in issued.target_values):
+                    value = TargetValue(field.text, Pairing.EQUAL, cookie, answer.started, expected_time)
+                    issued.target_values[target] = value
 
     def pair_with_baseline(
         self, step: Step, candidate: Sample, baseline: Sample, baseline_issued: list[IssuedField]
@@ -261,6 +272,8 @@ class Correlator:
 
 def _first_places(issued_values: list[tuple[Field, IssuedValue]]) -> list[tuple[Field, IssuedValue]]:
     """Returns each value once: at its cookie, which must go back as it came, or else at its first place."""
+    if len(issued_values) == 1:
+        return issued_values
     by_value: dict[IssuedValue, Field] = {}
     for field, issued in issued_values:
         if issued not in by_value or (field.cookie and not by_value[issued].cookie):

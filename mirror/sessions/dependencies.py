@@ -3,25 +3,25 @@
 import re
 from collections.abc import Iterator
 
-from mirror.capture.operations import action_of
+from mirror.capture.operations import action_of, may_name_operation
 from mirror.config.sessions import SessionSettings
 from mirror.exchange import Answer
 from mirror.sessions import identity, names
 from mirror.sessions.field import Field
 from mirror.sessions.fields import Fields
-from mirror.sessions.following import PseudonymOf, add_alias, may_be_token, uses_in_clear
+from mirror.sessions.following import add_alias, may_be_token, uses_in_clear
 from mirror.sessions.issued_fields import find_issued_fields
 from mirror.sessions.names import TOKEN_ROLES, Role
+from mirror.sessions.path_plans import plan_path
 from mirror.sessions.scopes import Scopes
-from mirror.sessions.sightings import Sightings
+from mirror.sessions.sightings import MIN_WORD, Sightings
 from mirror.sessions.steps import IssuedField, IssuedValue, Origin, Step, StepState
 from mirror.sessions.store import ANYWHERE, SearchableStore
+from mirror.sessions.token_pseudonyms import PseudonymOf
 from redact import Request, Response
-from redact.model.document import Document
 from redact.model.headers import IS_CREDENTIAL
 from redact.model.routes import segments
 
-_NO_BODY = Document(b"")  # shared, so that a request without a body builds no views
 _USER_NAME_SCOPE = "LOGIN"
 _LOGIN_ROUTE = re.compile(r"(?i)log.?[io]n|sign.?in|token|session|authenticat|auth\Z|password")
 _REGISTRATION_ROUTE = re.compile(r"(?i)regist|sign.?up")
@@ -61,12 +61,15 @@ class DependencyTracker:
         path = segments(request.target)
         if request.decoded:
             operation, is_query = path[-1], False
+        elif request.body or may_name_operation(request.target):
+            operation, is_query = action_of(fields.in_body.document, request.target)
         else:
-            operation, is_query = action_of(request.document if request.body else _NO_BODY, request.target)
-        action = operation or "".join(path[-1:])
-        resources = names.resources_of_path([operation] if operation else path)
+            operation, is_query = "", False
+        action = operation or (path[-1] if path else "")
+        path_plan = plan_path(request.method, request.target)
+        resources = names.resources_of_path([operation]) if operation else path_plan.resources
         reply = Fields(source.reply) if source.reply else None
-        step = Step(Origin(record_id), fields, path, action, resources, source, reply, is_write)
+        step = Step(Origin(record_id), fields, path, path_plan, action, resources, source, reply, is_write)
         step.creates_without_id = self._creates_without_id
         self.scopes.learn_collections(step)
 
@@ -86,12 +89,13 @@ class DependencyTracker:
         if reply:
             self._note_reply(step, reply, is_allowed)
 
-        if step.needs or step.issued_values or step.login_name:
+        if step.needs:
             step.needs = list(dict.fromkeys(step.needs))[:_MAX_DEPENDENCIES]
+        if step.uses or (not step.credential and (step.issued_values or step.login_name)):
             step.origin.session = next(filter(None, _possible_sessions(step)), None)
-            self.update_sizes(step)
         else:
             step.origin.session = step.credential or None
+        self.update_sizes(step)
         return step
 
     def update_sizes(self, step: Step) -> None:
@@ -109,10 +113,12 @@ class DependencyTracker:
 
     def _find_uses(self, step: Step, is_operation: bool) -> None:
         fields = step.request.in_parts_where(self.issued_values.may_find)
-        uses = list(self.scopes.find_uses(step, fields, "request", self.issued_values))
+        uses = list(self.scopes.find_uses(step, fields, "request", self.issued_values)) if fields else []
         if self.pseudonym_of:
             taken = {use.field for use in uses}
-            unknown = [field for field in step.request if may_be_token(field) and field not in taken]
+            unknown = [
+                field for field in step.request.long_fields(MIN_WORD) if may_be_token(field) and field not in taken
+            ]
             uses += uses_in_clear(unknown, self.issued_values, self.pseudonym_of)
         if not uses:
             return

@@ -3,7 +3,7 @@
 Such a pair only serves to rewrite requests. In replies the two values remain a difference.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from mirror.config.sessions import SessionSettings
@@ -15,13 +15,11 @@ from mirror.sessions.scopes import Scopes
 from mirror.sessions.sightings import MIN_WORD, Sightings, words_in
 from mirror.sessions.steps import IssuedField, IssuedValue, Pairing, Step, TargetValue, Use
 from mirror.sessions.store import ANYWHERE, SearchableStore
+from mirror.sessions.token_pseudonyms import PseudonymOf
 from redact import Response
 from redact.model.names import UUID
 
 _MAX_PER_REPLY = 100
-
-# Returns the pseudonym that a value gets as a secret.
-PseudonymOf = Callable[[str], str]
 
 
 def may_be_token(field: Field) -> bool:

@@ -1,6 +1,5 @@
 """Tells a candidate that is broken from one that never saw the login or the create which a request needs."""
 
-from mirror.capture.route import route_of
 from mirror.config.sessions import SessionSettings
 from mirror.reasons import Reason
 from mirror.sessions.names import Role
@@ -28,12 +27,12 @@ class MissedSessionStart:
         """Learns from a request that the candidate answered as the primary did."""
         if self._is_redacted or step.reply is None:
             return
-        status = step.primary_status
+        status = step.reply.message.status
         is_success = 200 <= status < 300 or (step.is_write and status < 400)
         if not is_success:
             return
         self._facts.advance(step.primary.time)
-        route = _route(step)
+        route = step.path_plan.route
         if step.login_name or _began_on_candidate(step):
             self._facts.put((_ROUTE_ADMITS_USERS, route), True)
         elif not step.credential:
@@ -66,15 +65,11 @@ class MissedSessionStart:
             return None
         if self._is_redacted:  # a pseudonym logs nobody in
             return Reason.NOT_EXERCISED
-        admits_other_users = self._has_own_data and self._facts.get((_ROUTE_ADMITS_USERS, _route(step)))
+        admits_other_users = self._has_own_data and self._facts.get((_ROUTE_ADMITS_USERS, step.path_plan.route))
         if is_refused_login:
             return Reason.NO_BEGINNING if admits_other_users else None
         works_elsewhere = self._facts.get(_credential_key(step))
         return Reason.NO_BEGINNING if admits_other_users or not works_elsewhere else None
-
-
-def _route(step: Step) -> str:
-    return route_of(step.method, step.request.message.target, ())
 
 
 def _credential_key(step: Step) -> Key:

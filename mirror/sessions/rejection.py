@@ -105,7 +105,8 @@ def _has_lost_its_hits(step: Step, primary: Fields[Response], reply: Fields[Resp
     if step.action == "search":
         terms = unquote_plus(f"{request.message.target} {request.text[:_MAX_SEARCH]}")
     else:
-        terms = search_terms(request.message.target)
+        target = request.message.target
+        terms = search_terms(target) if "%" in target or holds_pseudonym(target) else ""
     if not holds_pseudonym(terms):
         return False
     found = reply.message.document.json

@@ -11,7 +11,6 @@ from mirror.sessions.store import ANYWHERE, Key, SearchableStore
 from redact.model.places import Place
 
 _MAX_RESOURCES = 1000  # in each table that is learned from traffic
-_MAX_SEGMENTS = 32  # of one path that are read
 
 # Lengths, in characters.
 _MAX_SCOPED_VALUE = 64
@@ -41,9 +40,9 @@ class Scopes:
         writes_to_a_plural = step.is_write and step.path and step.path[-1].endswith("s")
         if writes_to_a_plural and len(self._collections) < _MAX_RESOURCES:
             self._collections.update(step.resources)
-        for index, segment in enumerate(step.path[:_MAX_SEGMENTS]):
-            if index > 0 and len(self._collections) < _MAX_RESOURCES and names.looks_like_an_id(segment):
-                self._collections.update(names.resources_of_path(step.path[:index])[:1])
+        for resource in step.path_plan.collections:
+            if len(self._collections) < _MAX_RESOURCES:
+                self._collections.add(resource)
 
     def learn_alias(self, step: Step, field: Field, issued: IssuedValue) -> None:
         """Notes that the field's resource is another name for the issued id's, since both replies had the pair here."""

@@ -6,11 +6,14 @@ from decimal import Decimal
 from enum import Enum, Flag, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from mirror.exchange import Answer
 from mirror.reasons import Reason
 from mirror.sessions.field import Field
 from mirror.sessions.fields import Fields
 from mirror.sessions.names import Role, looks_like_an_id
+from mirror.sessions.path_plans import PathPlan
 from mirror.sessions.store import Key
 from redact import Request, Response
 from redact.model.places import Place, Steps
@@ -152,13 +155,13 @@ class WriteEffect:
     refers_to_objects: bool  # its request has an id
 
 
-@dataclass(slots=True, repr=False, eq=False)
-class Step:
+class Step(Struct, eq=False):
     """One exchange, with its session, the issued values that it uses and those that it issues."""
 
     origin: Origin
     request: Fields[Request]
     path: list[str]  # the segments of the request's path
+    path_plan: PathPlan
     action: str  # the GraphQL or JSON-RPC operation, or else the last segment of the path
     resources: tuple[str, ...]  # that the operation or the path is about, the most specific first
     primary: Answer  # the primary's answer, live or recorded
@@ -169,21 +172,24 @@ class Step:
     credential: str | None = None
     login_name: str | None = None  # the user's name, if the request has a password
     registration: Origin | None = None  # for a login, the step that registered its user
-    uses: list[Use] = field(default_factory=list)  # the issued values in the request
-    referer_uses: list[Use] = field(default_factory=list)  # those in `Referer`: replaced, but no dependencies
-    issued_fields: list[IssuedField] = field(default_factory=list)  # in the reply, whether the value is new or not
-    issued_values: list[tuple[Field, IssuedValue]] = field(default_factory=list)  # those to pair with target values
-    followed_uses: list[Use] = field(default_factory=list)  # those that `following` found: likewise
-    awaited: list[Origin] = field(default_factory=list)  # the steps whose replies first showed its other random values
-    reply_words: list[str] = field(default_factory=list)  # the long words in the primary's reply
+    uses: list[Use] = []  # the issued values in the request
+    referer_uses: list[Use] = []  # those in `Referer`: replaced, but no dependencies
+    issued_fields: list[IssuedField] = []  # in the reply, whether the value is new or not
+    issued_values: list[tuple[Field, IssuedValue]] = []  # those to pair with target values
+    followed_uses: list[Use] = []  # those that `following` found: likewise
+    awaited: list[Origin] = []  # the steps whose replies first showed its other random values
+    reply_words: list[str] = []  # the long words in the primary's reply
     withheld_headers: frozenset[str] = frozenset()  # the supplied headers that its request does not get, in lower case
-    needs: list[str] = field(default_factory=list)  # the record ids of its dependencies
-    creates_without_id: dict[str, int] = field(default_factory=dict)  # earlier creates that showed no id, by resource
-    concurrent_writes: list[WriteEffect] = field(default_factory=list)  # that the primary ran at the same time
+    needs: list[str] = []  # the record ids of its dependencies
+    creates_without_id: dict[str, int] = {}  # earlier creates that showed no id, by resource
+    concurrent_writes: list[WriteEffect] = []  # that the primary ran at the same time
     effect: WriteEffect | None = None  # if it is a write whose races are looked for
     lacks_writes: bool = False  # a replay sends it without some of the writes before it
     was_sent_beside_write: bool = False  # so each target may have run the two in another order
-    sent: list[Request] = field(default_factory=list)  # the request as each target got it
+    sent: list[Request] = []  # the request as each target got it
+
+    def __repr__(self) -> str:
+        return "<step>"  # it holds raw traffic
 
     @property
     def method(self) -> str:

@@ -39,11 +39,15 @@ class TargetNames:
 
     def restore(self, request: Request) -> Request:
         """Returns the request with the target's name for each pseudonym in its path."""
+        if not self._by_pseudonym:
+            return request
         origin, path, rest = split_target(request.target)
         restored = "/".join(self._by_pseudonym.get(segment, segment) for segment in path.split("/"))
         return request if restored == path else request.replace(target=origin + restored + rest)
 
     def sent_for(self, recorded: Request) -> list[UserName]:
         """Returns the names that `restore` puts into this request. The reply's echoes of them must be replaced."""
+        if not self._by_pseudonym:
+            return []
         segments = split_target(recorded.target)[1].split("/")
         return [UserName(name) for segment in segments if (name := self._by_pseudonym.get(segment, segment)) != segment]

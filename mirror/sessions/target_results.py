@@ -10,6 +10,7 @@ from mirror.sessions.names import Role
 from mirror.sessions.rejection import Rejection, classify_rejection
 from mirror.sessions.steps import BASELINE, CANDIDATE, Step
 from redact import Response
+from redact.model.headers import IS_STATELESS
 
 
 @dataclass(slots=True, repr=False)
@@ -34,19 +35,37 @@ class TargetResult:
 
 
 def target_results(step: Step, answers: Answers) -> list[TargetResult]:
+    """A reply shares the work on its body with the primary's or the candidate's, if that has the same."""
     results = []
-    for answer in (answers.candidate, answers.baseline):
-        if answer:
-            reply = Fields(answer.reply) if answer.reply else None
-            results.append(TargetResult(answer, reply, classify_rejection(step, reply) if reply else ""))
+    like = step.reply
+    for answer in answers_of_targets(answers):
+        reply = Fields(answer.reply, like) if answer.reply else None
+        results.append(TargetResult(answer, reply, classify_rejection(step, reply) if reply else ""))
+        if reply and answers.baseline and answers.baseline.reply and answers.baseline.reply.body == reply.message.body:
+            like = reply
     return results
 
 
-def share_equal_bodies(answers: Answers) -> None:
-    """Gives the baseline's reply the candidate's Document if their bodies are equal, so that it is parsed once."""
-    candidate, baseline = answers.candidate.reply, answers.baseline
-    if candidate and baseline and (reply := baseline.reply) and reply.body == candidate.body:
-        baseline.reply = candidate.replace(status=reply.status, headers=reply.headers, trailers=reply.trailers)
+def answers_of_targets(answers: Answers) -> list[Answer]:
+    return [answers.candidate, answers.baseline] if answers.baseline else [answers.candidate]
+
+
+def repeat_the_primary(step: Step, answers: list[Answer]) -> bool:
+    """Whether each answer has the primary's status, body and stateful headers, and so the same fields."""
+    if step.reply is None:
+        return False
+    expected = step.reply.message
+    for answer in answers:
+        reply = answer.reply
+        if reply is None or reply.status != expected.status or reply.body != expected.body:
+            return False
+        if reply.headers != expected.headers and _stateful_headers(reply) != _stateful_headers(expected):
+            return False
+    return True
+
+
+def _stateful_headers(reply: Response) -> list[tuple[str, str]]:
+    return [line for line in reply.headers if not IS_STATELESS[line[0]]]
 
 
 def targets_by_reply(results: list[TargetResult]) -> list[tuple[int, ...]]:
@@ -59,15 +78,15 @@ def targets_by_reply(results: list[TargetResult]) -> list[tuple[int, ...]]:
     return [(CANDIDATE,), (BASELINE,)]
 
 
-def add_target_tokens_to_secrets(step: Step, results: list[TargetResult]) -> None:
+def add_target_tokens_to_secrets(step: Step, answers: list[Answer]) -> None:
     """Marks each target's own credentials and CSRF tokens as secrets, so that they are taken out of its reply."""
     values = [issued for _, issued in step.issued_values] + [use.issued for use in step.uses]
     tokens = [issued for issued in values if issued.role in (Role.CREDENTIAL, Role.CSRF)]
     tokens += [use.issued for use in step.followed_uses]
-    for target, result in enumerate(results):
-        secrets = list(result.answer.secrets)
+    for target, answer in enumerate(answers):
+        secrets = list(answer.secrets)
         for token in tokens:
             target_value = token.target_values.get(target)
             if target_value and target_value.text != token.text:
                 secrets.append(target_value.text)
-        result.answer.secrets = secrets
+        answer.secrets = secrets

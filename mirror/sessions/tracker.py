@@ -4,7 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 from mirror.compare.replies import are_same
 from mirror.config.settings import Settings
@@ -14,7 +14,7 @@ from mirror.sessions.correlation import Correlator, Sample
 from mirror.sessions.dependencies import DependencyTracker
 from mirror.sessions.equivalence import EquivalentValues
 from mirror.sessions.fields import Fields
-from mirror.sessions.following import Follower, PseudonymOf
+from mirror.sessions.following import Follower
 from mirror.sessions.issued_fields import find_issued_fields
 from mirror.sessions.missed_start import MissedSessionStart
 from mirror.sessions.names import Role
@@ -28,10 +28,12 @@ from mirror.sessions.target_names import TargetNames
 from mirror.sessions.target_results import (
     TargetResult,
     add_target_tokens_to_secrets,
-    share_equal_bodies,
+    answers_of_targets,
+    repeat_the_primary,
     target_results,
     targets_by_reply,
 )
+from mirror.sessions.token_pseudonyms import PseudonymOf, token_pseudonyms
 from mirror.sessions.write_excuses import WriteExcuses
 from mirror.sessions.writes import RACE_LOOKAHEAD, WriteLog
 from redact import Redactor, Request, Response
@@ -48,7 +50,6 @@ _WITHHELD_ON_PURPOSE = (
 )
 # A step that is skipped for one of these reasons passes the reason on to the steps that depend on it.
 _INHERITED_REASONS = (Reason.FAILED_STEP, Reason.NOT_EXERCISED, Reason.NO_BEGINNING)
-_MAX_PSEUDONYMS = 256  # that are cached; several phases ask for one token's, and so do its session's requests
 _MAX_RECENT_ORIGINS = 5000  # an earlier step has long been answered
 
 
@@ -98,7 +99,7 @@ class Tracker:
         """Takes the supplied headers after a reload, and the redactor by whose pseudonyms a token is recognised."""
         self._supplied_headers = SuppliedHeaders((settings.candidate, settings.baseline))
         if redactor and self._is_redacted:
-            self._pseudonym_of = lru_cache(_MAX_PSEUDONYMS)(partial(redactor.value, name="token"))
+            self._pseudonym_of = token_pseudonyms(redactor)
             self._dependencies.pseudonym_of = self._pseudonym_of
             self._correlator.pseudonym_of = self._pseudonym_of
             self._correlator.etag_pseudonym_of = partial(redactor.value, name="etag")
@@ -174,8 +175,42 @@ class Tracker:
         It replaces each reply with its translation, adds the target's own tokens to the answer's secrets, and sets
         `excuse`, `paired`, `guessed` and `equivalence`.
         """
-        if self._expects_baseline:
-            share_equal_bodies(answers)
+        of_targets = answers_of_targets(answers)
+        # A redacted reply may hide the ids that its request has, so only a translation can tell whether it has them.
+        has_more_to_do = step.is_write or self._expects_baseline or (self._is_redacted and step.uses)
+        if not has_more_to_do and repeat_the_primary(step, of_targets):
+            self._correlate_repeats(step, answers, of_targets)
+        else:
+            self._correlate_in_full(step, answers)
+
+    def correlate_recheck(self, step: Step, again: Answers) -> None:
+        """Learns from the answers to a recheck and translates them. The step's state and excuse stay as they are."""
+        results = target_results(step, again)
+        self._note_target_names(step, results)
+        self._pair_and_translate(step, results)
+
+    def _correlate_repeats(self, step: Step, answers: Answers, of_targets: list[Answer]) -> None:
+        """Is all that `_correlate_in_full` comes to for a read whose replies all repeat the primary's."""
+        assert step.reply
+        if self._target_names:
+            self._note_target_names(step, target_results(step, answers))
+        self._missed_start.note_served(step)
+        step.origin.state = StepState.DONE
+        step.origin.reason = Reason.FAILED_STEP
+        if step.issued_values:
+            self._correlator.pair_with_repeats(step, of_targets)
+            self._note_differing_pairs(step)
+            self._dependencies.update_sizes(step)
+        if step.uses or step.followed_uses:
+            add_target_tokens_to_secrets(step, of_targets)
+        shown = {use.issued for use in step.uses}
+        if self._has_differing_pairs and step.reply.head_parts:
+            uses = self._translator.translate(step, CANDIDATE, step.reply, step.reply, None).uses
+            shown.update(use.issued for use in uses)
+            answers.guessed = _unproven_pairs(uses)
+        answers.equivalence = partial(self._equivalent_values.are_equivalent, shown, answers.guessed)
+
+    def _correlate_in_full(self, step: Step, answers: Answers) -> None:
         results = target_results(step, answers)
         self._note_target_names(step, results)
         answers.excuse = self._rejection_excuse(step, results)
@@ -204,12 +239,6 @@ class Tracker:
             self._write_log.note_missed(step, step.origin.reason)
             if len(results) > BASELINE and results[BASELINE].took_effect != results[CANDIDATE].took_effect:
                 self._correlator.has_lost_count = True
-
-    def correlate_recheck(self, step: Step, again: Answers) -> None:
-        """Learns from the answers to a recheck and translates them. The step's state and excuse stay as they are."""
-        results = target_results(step, again)
-        self._note_target_names(step, results)
-        self._pair_and_translate(step, results)
 
     def _note_target_names(self, step: Step, results: list[TargetResult]) -> None:
         for names, result in zip(self._target_names, results, strict=False):
@@ -300,7 +329,7 @@ class Tracker:
             return None
         self._learn_pairs(step, results)
         self._dependencies.update_sizes(step)
-        add_target_tokens_to_secrets(step, results)
+        add_target_tokens_to_secrets(step, [result.answer for result in results])
 
         baseline = results[BASELINE].reply if len(results) > BASELINE else None
         expected = baseline if self._expects_baseline else step.reply
@@ -337,13 +366,15 @@ class Tracker:
                 self._correlator.pair_with_baseline(step, candidate, baseline, expected_issued)
         if step.changes_data:
             self._correlator.withdraw_wrong_guesses(step, expected_issued)
+        self._note_differing_pairs(step)
 
-        if not self._has_differing_pairs:
-            self._has_differing_pairs = self._expects_baseline or any(
-                target_value.text != issued.text
-                for _, issued in step.issued_values
-                for target_value in issued.target_values.values()
-            )
+    def _note_differing_pairs(self, step: Step) -> None:
+        if self._expects_baseline:
+            self._has_differing_pairs = True
+        for _, issued in () if self._has_differing_pairs else step.issued_values:
+            for target_value in issued.target_values.values():
+                if target_value.text != issued.text:
+                    self._has_differing_pairs = True
 
 
 def _unproven_pairs(uses: list[Use]) -> dict[str, str]:

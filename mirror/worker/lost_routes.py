@@ -3,10 +3,10 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from mirror.capture.route import route_of
 from mirror.capture.seal import Sealer
 from mirror.process.messages import MAX_PREFIXES, Prefix
 from mirror.route_counts import UNKNOWN_ROUTE
+from mirror.sessions.path_plans import plan_path
 from redact import Request
 from redact.model.common_words import is_common
 
@@ -36,8 +36,11 @@ class LostRoutes:
         """Takes a raw request, and the route in its record."""
         if "{id}" not in route:
             return
+        unredacted = plan_path(request.method, request.target).route
+        if route == unredacted:
+            return
         redacted = route.partition("#")[0].split("/")
-        for index, raw in enumerate(route_of(request.method, request.target, ()).split("/")[: len(redacted)]):
+        for index, raw in enumerate(unredacted.split("/")[: len(redacted)]):
             if redacted[index] == "{id}" and raw != "{id}":
                 self._add(tuple(redacted[1:index]))
 
