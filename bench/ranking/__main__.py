@@ -1,4 +1,4 @@
-"""Compares ranking strategies: on two real applications, or on your own past runs."""
+"""Compares ranking strategies: on real applications, or on your own past runs."""
 
 import argparse
 import json
@@ -10,29 +10,27 @@ from bench.ranking import tables
 from bench.ranking.study import DIFF, Study
 from bench.ranking.truth import APPLICATIONS, prepare
 from bench.ranking.truth.applications import Workspace
-from mirror.config.load import load
+from mirror.config.load import RawSetting, load
 from mirror.errors import UsageError
+
+# A replay ranks writes only if it has a baseline. Nothing is sent to this one.
+_BASELINE = RawSetting("baseline.url", "http://127.0.0.1:8002", "the benchmark")
+_SETTINGS = [_BASELINE, RawSetting("candidate.allow_writes", ["*"], "the benchmark")]
 
 
 def _run_on_applications(arguments: argparse.Namespace) -> None:
     for name in arguments.only or APPLICATIONS:
         prepare(name, arguments.work, arguments.detected)
         workspace = Workspace(name, arguments.work)
-        study = Study(workspace.capture, workspace.index, load(None, {}))
-        study.add_truth(workspace.folder)
+        study = Study(workspace.capture, workspace.index, load(None, {}, _SETTINGS))
+        study.add_truth(workspace)
         outcomes = Counter(json.loads(path.read_text())["outcome"] for path in workspace.changes.glob("*.json"))
-        cost = json.loads(workspace.indexing.read_text())
-        application = workspace.application
-        print(f"## {application.requirements[0]} ({application.role})\n\nChanges drawn: {dict(outcomes)}.")
-        print(
-            f"Indexing took {cost['index']:.0f} s, {cost['index'] / cost['replay']:.1f} times a serial replay "
-            f"of as many requests, and the index has {cost['bytes'] / 1000:.0f} KB."
-        )
+        print(f"## {name} ({workspace.application.role})\n\nChanges drawn: {dict(outcomes)}.")
         _print(study)
 
 
 def _run_on_past_runs(arguments: argparse.Namespace) -> None:
-    study = Study(arguments.capture, arguments.index, load(arguments.config, {}))
+    study = Study(arguments.capture, arguments.index, load(arguments.config, {}, [_BASELINE]))
     for folder in arguments.runs:
         study.add_run(folder)
     if not study.cases:

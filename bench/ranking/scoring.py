@@ -24,15 +24,18 @@ class Stop(NamedTuple):
     unseen_share: float  # of the distinct requests, those that would have shown a missed finding
 
 
-def first_seen(trial: Trial, picks: Iterable[Pick], until: float) -> dict[str, float]:
-    """Returns the time at which each finding was first seen. A request counts once it has ended."""
+def first_seen(trial: Trial, picks: Iterable[Pick], until: float, enough: float) -> dict[str, float]:
+    """Returns the time at which each finding was first seen. A request counts once it has ended.
+
+    It stops at the time `until`, or at the time `enough` if it has seen a finding by then.
+    """
     costs = trial.study.costs
-    total_cost = sum(costs.values())
+    total_cost = trial.study.total_cost
     seen: dict[str, float] = {}
     spent = 0.0
     for pick in picks:
-        spent += costs[pick.row.id] / total_cost
-        if spent > until or len(seen) == len(trial.case.all_findings):
+        spent += costs.get(pick.row.id, 0) / total_cost
+        if spent > (enough if seen else until) or len(seen) == len(trial.case.all_findings):
             break
         for finding in trial.case.findings.get(pick.row.id, ()):
             seen.setdefault(finding, spent)
@@ -49,7 +52,7 @@ def run_until_stable(trial: Trial, picks: Iterable[Pick]) -> Stop:
     for position, pick in enumerate(picks):
         findings = case.findings.get(pick.row.id, set())
         is_random = pick.input == "random"
-        spent += costs[pick.row.id]
+        spent += costs.get(pick.row.id, 0)
         seen |= findings
         stability.note_result(position, findings, is_random)
         is_stable = is_random and stability.note_draw() and stability.is_stable()
@@ -57,11 +60,11 @@ def run_until_stable(trial: Trial, picks: Iterable[Pick]) -> Stop:
             break
     unseen_requests = [findings for findings in case.findings.values() if not findings <= seen]
     return Stop(
-        time_share=spent / sum(costs.values()),
+        time_share=spent / trial.study.total_cost,
         is_stable=is_stable,
         missed_findings=len(case.all_findings - seen),
         has_missed_all=not seen,
-        unseen_share=len(unseen_requests) / len(costs),
+        unseen_share=len(unseen_requests) / len(trial.study.distinct),
     )
 
 

@@ -10,6 +10,7 @@ from bench.ranking.study import Study
 
 TIME_SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)  # the table has a column for each
 GOAL = 0.02  # the share of the time at which the findings are counted
+_STABILITY_TRIALS = 20  # each orders most of the capture, which is slow
 
 
 def make_trials(study: Study, seed: int = 0) -> list[Trial]:
@@ -22,7 +23,7 @@ def lines(study: Study) -> Iterator[str]:
     trials = make_trials(study)
     sizes = [len(case.findings) for case in study.cases]
     yield (
-        f"{len(study.rows):,} requests, {len(study.distinct):,} distinct, taking {sum(study.costs.values()):.1f} s. "
+        f"{len(study.rows):,} requests, {len(study.distinct):,} distinct, taking {study.total_cost:.1f} s. "
         f"{len(trials)} changes with findings. The median one shows in {statistics.median(sizes):.0f} requests, and "
         f"{sum(1 for size in sizes if size <= 5)} show in five or fewer.\n"
     )
@@ -31,14 +32,14 @@ def lines(study: Study) -> Iterator[str]:
     yield "|---" * (len(TIME_SHARES) + 2) + "|"
     for name in STRATEGIES:
         yield _strategy_row(name, trials)
-    yield from _stability_lines(trials)
+    yield from _stability_lines(trials[:_STABILITY_TRIALS])
 
 
 def _strategy_row(name: str, trials: list[Trial]) -> str:
     first_times = []
     shares_found = []
     for trial in trials:
-        times = first_seen(trial, STRATEGIES[name](trial), TIME_SHARES[-1]).values()
+        times = first_seen(trial, STRATEGIES[name](trial), TIME_SHARES[-1], GOAL).values()
         first_times.append(min(times, default=math.inf))
         shares_found.append(sum(1 for time in times if time <= GOAL) / len(trial.case.all_findings))
     cells = [_percentage(sum(1 for time in first_times if time <= share), len(trials)) for share in TIME_SHARES]

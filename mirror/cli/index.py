@@ -97,18 +97,19 @@ def _send(settings: Settings, plan: Plan, is_traced: bool) -> tuple[IndexBuilder
 
 
 def _read_lcov(paths: list[Path], catalog: Catalog, builder: IndexBuilder) -> dict[str, Source]:
-    lcov = Lcov()
+    lcov = Lcov(catalog.by_id)
     unknown = 0
     for path in paths:
-        files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
-        for file in files:
-            for name, lines in lcov.tests(file):
-                if row := catalog.by_id.get(name):
-                    builder.add(row, lines)
-                else:
-                    unknown += 1
+        for name, lines in lcov.tests(path):
+            if row := catalog.by_id.get(name):
+                builder.add(row, lines)
+            else:
+                unknown += 1
     if not builder.requests:
-        raise UsageError("--lcov: no test is named after a record of this capture; each needs a line `TN:RECORD_ID`")
+        raise UsageError(
+            "--lcov: no coverage is named after a record of this capture; "
+            "name each file or its folder after a record's id, or begin it with a line `TN:RECORD_ID`"
+        )
     if unknown:
         warn(f"--lcov: {pluralize(unknown, 'test')} with no record of that name in the capture; skipped")
     return lcov.sources()

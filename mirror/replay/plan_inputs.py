@@ -13,8 +13,12 @@ from mirror.errors import UsageError
 from mirror.replay import history
 from mirror.replay.code import index, patch
 from mirror.replay.code.changes import Changes
+from mirror.replay.code.clues import add_clues
 from mirror.replay.code.index import Index
 from mirror.replay.history import WeightedEntry
+
+_CLUES_SHARE = 0.05  # of the budget, for reading the checkout and following the callers of the changed code
+_MAX_CLUES_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -38,6 +42,8 @@ def read_plan_inputs(settings: ReplaySettings, accepted: Sequence[Accepted], war
         if not diffs:
             warn(f"--diff: {settings.diff} is empty; in CI, check that the base branch was fetched")
         inputs.changes = Changes(diffs, inputs.index)
+        if settings.effective_order == "ranked":
+            add_clues(inputs.changes.all, Path.cwd(), min(_CLUES_SHARE * settings.effective_budget, _MAX_CLUES_SECONDS))
     if settings.history:
         inputs.history = history.weigh(history.read(settings.history), accepted, time.time())
     return inputs

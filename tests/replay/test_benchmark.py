@@ -16,7 +16,7 @@ def test_strategies_are_compared_on_one_s_own_past_runs(replay, upstream, tmp_pa
     command = [sys.executable, "-m", "bench.ranking", "runs", tmp_path / "capture", tmp_path / "run"]
     printed = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True).stdout
     first = {cells[1]: cells[2] for line in printed.splitlines() if len(cells := line.split("|")) > 2}
-    assert (first[" no index: diff's words alone "].split()[0], first[" random "].split()[0]) == ("100.0", "0.0")
+    assert (first[" diff "].split()[0], first[" random "].split()[0]) == ("100.0", "0.0")
 
 
 def test_the_interval_of_24_in_25():

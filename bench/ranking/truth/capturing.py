@@ -13,7 +13,7 @@ import time
 
 from bench.ranking.truth.applications import Workspace, write_atomically
 from bench.ranking.truth.hosting import ROOT, serving
-from bench.ranking.truth.traffic.sampling import Visit, traffic
+from bench.ranking.truth.traffic.sampling import Visit
 from mirror.capture.reader import Capture
 
 _MAX_UNWRITTEN = 500  # requests by which the sender may be ahead of the capture
@@ -22,7 +22,7 @@ _MAX_UNWRITTEN = 500  # requests by which the sender may be ahead of the capture
 def make_capture(workspace: Workspace) -> None:
     if workspace.capture.exists():
         return
-    visits = traffic(workspace.application.visit, workspace.name)
+    visits = workspace.application.traffic()
     draft, key, log = (workspace.folder / name for name in ("capture.draft", "pseudonyms.key", "mirror.log"))
     shutil.rmtree(draft, ignore_errors=True)
     key.touch(mode=0o600)
@@ -69,7 +69,7 @@ def _send(address: str, visits: list[Visit], progress: _Progress) -> None:
     with contextlib.closing(http.client.HTTPConnection(address, timeout=60)) as connection:
         for number, visit in enumerate(visits):
             progress.wait_for(number - _MAX_UNWRITTEN)
-            connection.request(visit.method, visit.target, headers=dict(visit.headers))
+            connection.request(visit.method, visit.target, visit.body.encode() or None, dict(visit.headers))
             try:
                 connection.getresponse().read()
             except http.client.IncompleteRead:
@@ -80,13 +80,16 @@ def _send(address: str, visits: list[Visit], progress: _Progress) -> None:
 def list_requests(workspace: Workspace) -> None:
     if workspace.requests.exists():
         return
-    first_ids: dict[Visit, str] = {}
-    duplicates = {}
     records = [record for record, _ in Capture([workspace.capture], print).records()]
-    for record in sorted(records, key=lambda record: record.seq):
-        request = Visit(record.request.method, record.request.target, tuple(map(tuple, record.request.headers)))
-        duplicates[record.id] = first_ids.setdefault(request, record.id)
-    requests = [[record_id, *request] for request, record_id in first_ids.items()]
-    random.Random(workspace.name).shuffle(requests)
-    write_atomically(workspace.duplicates, json.dumps(duplicates))
+    records.sort(key=lambda record: record.seq)
+    if workspace.application.has_writes:  # as they were sent, since the records hold no passwords
+        visits = workspace.application.traffic()
+        requests = [[record.id, *visit] for record, visit in zip(records, visits, strict=True)]
+    else:
+        first_ids: dict[Visit, str] = {}
+        for record in records:
+            request = Visit(record.request.method, record.request.target, tuple(map(tuple, record.request.headers)))
+            first_ids.setdefault(request, record.id)
+        requests = [[record_id, *request] for request, record_id in first_ids.items()]
+        random.Random(workspace.name).shuffle(requests)
     write_atomically(workspace.requests, json.dumps(requests))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.ranking.truth import brute_force, capturing, hosting, indexing
+from bench.ranking.truth import brute_force, capturing, hosting, indexing, reach
 from bench.ranking.truth.applications import Workspace, write_atomically
 from bench.ranking.truth.changes.generator import ChangeGenerator
 
@@ -19,36 +19,36 @@ def prepare(app: str, work: Path, detected: int) -> None:
     """Goes on until WORK/APP/changes holds that many detected changes."""
     workspace = Workspace(app, work)
     workspace.changes.mkdir(parents=True, exist_ok=True)
-    with _lock(workspace, "set-up", wait=True):
-        for step in (
-            hosting.install,
-            capturing.make_capture,
-            capturing.list_requests,
-            brute_force.measure,
-            brute_force.cover,
-        ):
-            step(workspace)
-        indexing.make_index(workspace)
-        generator = ChangeGenerator(workspace)
-        judge = brute_force.BruteForce(workspace)
-        _check_harmless_edits(workspace, generator, judge)
-    for number in itertools.count(1):
-        result = workspace.changes / f"{number:04}.json"
-        if result.exists():
-            continue
-        if len(list(filter(_is_detected, workspace.changes.glob("*.json")))) >= detected:
-            return
-        with _lock(workspace, result.stem, wait=False) as is_ours:
-            if is_ours and not result.exists():
-                _try_change(number, result, generator, judge)
+    with contextlib.ExitStack() as stack:
+        with _lock(workspace, "set-up", wait=True):
+            for step in (hosting.install, capturing.make_capture, capturing.list_requests, reach.cover):
+                step(workspace)
+            forks = stack.enter_context(hosting.forking(workspace))
+            brute_force.measure(workspace, forks)
+            indexing.make_index(workspace)
+            generator = ChangeGenerator(workspace, stack.enter_context(hosting.checkout(workspace)))
+            judge = brute_force.BruteForce(workspace, forks)
+            _check_harmless_edits(workspace, generator, judge)
+        fault_reach = reach.Reach(workspace)
+        for number in itertools.count(1):
+            result = workspace.changes / f"{number:04}.json"
+            if result.exists():
+                continue
+            if len(list(filter(_is_detected, workspace.changes.glob("*.json")))) >= detected:
+                return
+            with _lock(workspace, result.stem, wait=False) as is_ours:
+                if is_ours and not result.exists():
+                    _try_change(result, generator, judge, fault_reach)
 
 
-def _try_change(number: int, result: Path, generator: ChangeGenerator, judge: brute_force.BruteForce) -> None:
+def _try_change(
+    result: Path, generator: ChangeGenerator, judge: brute_force.BruteForce, fault_reach: reach.Reach
+) -> None:
     started = time.monotonic()
     patch = result.with_suffix(".patch")
-    diff, fault = generator.change(number)
+    diff, fault = generator.change(int(result.stem))
     write_atomically(patch, diff)
-    outcome, findings = judge.run_change(patch)
+    outcome, findings = judge.run_change(patch, fault_reach.requests(fault))
     write_atomically(result, json.dumps({"outcome": outcome, "fault": fault, "findings": findings}))
     print(f"{time.strftime('%X')} {result.stem} {outcome} in {time.monotonic() - started:.1f}s", flush=True)
 

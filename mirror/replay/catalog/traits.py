@@ -6,6 +6,7 @@ traits, so their wording must not change.
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice, repeat
@@ -39,6 +40,9 @@ _CHARACTER_CLASSES = (
 )
 _FIRST_HEADER_VALUE = re.compile(r"[^,;=]*")
 _EXTENSION = re.compile(r"[a-z][a-z0-9]{1,6}")
+_FIRST_ERROR_STATUS = 400
+_PLAIN_WORDS = re.compile(r"(?<!\S)[A-Za-z]+(?: [A-Za-z]+\b){1,3}")
+_CLASS_ATTRIBUTE = re.compile(r' class="([^"<>]*)"')
 _FORM_START = re.compile(r"[\w%.\[\]-]+=")
 
 _encode_json = msgspec.json.Encoder().encode
@@ -89,7 +93,24 @@ def reply_traits(reply: RedactedResponse | None) -> str:
     if reply.body and reply.body.text:
         scalars = _json_scalars("reply.$", Document.from_text(reply.body.text), traits)
         traits.update([f"{place} {_rough_class(value)}" for place, value in scalars])
+        if reply.status >= _FIRST_ERROR_STATUS:
+            traits.update(_message_traits(value for _, value in scalars))
+        if "reply.header.content-type text/html" in traits:
+            traits.update(_markup_traits(reply.body.text))
     return "\n".join(sorted(traits))
+
+
+def _message_traits(values: Iterable[Any]) -> Iterator[str]:
+    """Tells errors with the same status apart by the first plain words of their messages."""
+    for value in values:
+        if type(value) is str and (words := _PLAIN_WORDS.search(value[:_MAX_VALUE])):
+            yield f"reply.error {words[0][:_MAX_NAME]}"
+
+
+def _markup_traits(html: str) -> list[str]:
+    """Describes a page by its classes, which show the parts of its templates that were rendered."""
+    names = dict.fromkeys(" ".join(dict.fromkeys(_CLASS_ATTRIBUTE.findall(html, 0, _MAX_PARSED))).split())
+    return [f"reply.class.{_safe_name(name)}" for name in islice(names, _MAX_ITEMS)]
 
 
 def _header_trait(name: str) -> tuple[str, bool]:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
+from mirror.replay.code.patch import Hunk
+
 _TEST_OR_DOC_PATH = re.compile(
-    r"(?i)(?:.*/)?(?:(?:tests?|docs?|\.github)/.*|test_[^/]*|[^/]*(?:_test|\.test|\.spec)\.\w+|[^/]*\.(?:md|rst)"
+    r"(?i)(?:.*/)?(?:(?:tests?|__tests__|spec|docs?|\.github)/.*|test_[^/]*|[^/]*(?:_test|\.test|\.spec)\.\w+|[^/]*\.(?:md|rst)"
     r"|(?:readme|changelog|changes|license)(?:\.txt)?)"
 )
 
@@ -15,8 +17,11 @@ class Change:
 
     path: str
     lines: list[int]  # in the new file; a removal has the line that follows it
-    text: str = ""  # the old and the new code
-    heading: str = ""  # of its hunk, which usually names the function
+    old_text: str = ""
+    new_text: str = ""
+    hunk: Hunk | None = None  # None if the whole file counts as one change
+    clues: dict[str, float] = field(default_factory=dict)  # the terms in and around it, with their weights
+    is_rename: bool = False  # whether it only replaces a name, as other changes do too
     is_traced: bool = False  # whether the index can tell which requests reach it
     blocks: int = 0  # a request that runs one of these reaches the change
     nearby_blocks: int = 0  # those of the function or class around it
@@ -29,4 +34,8 @@ class Change:
     @property
     def is_test_or_doc(self) -> bool:
         """Tells whether the file is named like a test or a page of the docs, and no request runs it."""
-        return not self.file_blocks and bool(_TEST_OR_DOC_PATH.fullmatch(self.path))
+        return not self.file_blocks and is_test_or_doc_path(self.path)
+
+
+def is_test_or_doc_path(path: str) -> bool:
+    return bool(_TEST_OR_DOC_PATH.fullmatch(path))

@@ -10,12 +10,13 @@ from mirror.replay.code.index import MODULE_SCOPE, Index
 from mirror.replay.code.lookup import BlockLookup, IndexedFile, StatementRef
 from mirror.replay.code.new_code import DEFINITION_START
 from mirror.replay.code.patch import FileDiff, Hunk
+from mirror.replay.code.renames import mark_renames
 
 MAX_LINES = 50_000  # of all hunks together; past these, a whole file counts as one change
 
 
 class Changes:
-    """Holds all changes of a diff. Without an index they have no blocks, and only their words can guide ranking."""
+    """Holds all changes of a diff. Without an index they have no blocks, and only their clues can guide ranking."""
 
     def __init__(self, diffs: Sequence[FileDiff], index: Index | None) -> None:
         self.all: list[Change] = []
@@ -39,6 +40,7 @@ class Changes:
             else:
                 self.all += self._unindexed_changes(diff)
         new_code.follow_references(self.all)
+        mark_renames(self.all)
         if index:
             self.stale_paths.update(outdated_files(index, filter(None, paths)))
 
@@ -183,14 +185,13 @@ def _hunk_changes(path: str, hunk: Hunk, starts_in_string: bool | None) -> Itera
     """Yields each edit of the hunk with a change that holds all that the diff alone can tell."""
     conditions = new_code.NewConditions(hunk)
     local_names = new_code.local_names(hunk)
-    heading = hunk.heading.decode(errors="replace")
     for whole_edit in find_edits(hunk, path, starts_in_string):
         is_python_insertion = not whole_edit.old and path.endswith(".py")
         for edit in _split_insertion(whole_edit) if is_python_insertion else [whole_edit]:
             added = [number for line in edit.new for number in line.numbers if number in hunk.added]
             old_text = edit.old.text if edit.old else ""
             new_text = "\n".join(line.text for line in edit.new)
-            change = Change(path, added or [max(edit.new_line, 1)], f"{old_text}\n{new_text}", heading)
+            change = Change(path, added or [max(edit.new_line, 1)], old_text, new_text, hunk)
             change.mentions = new_code.used_names(edit.new) - new_code.used_names([edit.old]) - local_names
             change.route_segments = new_code.route_segments(edit.new)
             change.conditional_lines = conditions.conditional_lines(edit)

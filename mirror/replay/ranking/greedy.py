@@ -3,10 +3,12 @@
 import heapq
 from collections.abc import Iterable
 
-from mirror.replay.ranking.population import Population, RequestGroup
+from mirror.replay.ranking.population import Population, RequestGroup, SeenFeatures
 
 _BLOCK_WEIGHT = 2.0  # what a block of code is worth, on the scale of the features' weights
 _FOCUS_WEIGHT = 60.0  # what a block in the changed function is worth on top of that
+_UNSERVED_FACTOR = 0.3  # for a request's own features if it was not served, as their code probably did not run
+_FIRST_IN_REPLAY_BONUS = 3.0  # times its weight, for a feature that no other input has sent either
 _COST_EXPONENT = 0.5  # the gain is divided by this power of the cost, as a slow request often runs more code
 _WIDE_WINDOW = 3000  # groups that are weighed in each of the first rounds
 _WIDE_ROUNDS = 2
@@ -28,12 +30,12 @@ class GreedyCover:
         self._groups = groups
         self._focus = focus
         self._window_start = 0  # the position in `_groups` at which the next window begins
-        self._seen_features: set[int] = set()
+        self._seen = SeenFeatures()
         self._unseen_blocks = _ALL_BLOCKS
         self._heap: list[tuple[float, int, RequestGroup]] | None = None  # of negated gain, position and group
 
     def mark_sent(self, group: RequestGroup) -> None:
-        self._seen_features.update(*group.feature_sets)
+        self._seen.add(group, self._population.request_features)
         self._unseen_blocks &= ~group.blocks
 
     def best_group(self) -> RequestGroup | None:
@@ -43,7 +45,7 @@ class GreedyCover:
         group = self._pop_best()
         if group is None:
             self.finished_rounds += 1
-            self._seen_features = set()
+            self._seen = SeenFeatures()
             self._unseen_blocks = _ALL_BLOCKS
             self._start_round([])
             group = self._pop_best()
@@ -52,7 +54,7 @@ class GreedyCover:
     def describe_gain(self, group: RequestGroup) -> str:
         """Names the most valuable things that the group adds, for a dry run to print."""
         population = self._population
-        new_features = (feature for feature in group.features() if feature not in self._seen_features)
+        new_features = self._seen.new_in(group)
         # A trait can be new twice, on its route and on any route, so four features give two traits.
         heaviest = heapq.nsmallest(4, new_features, key=lambda feature: (-population.weights[feature], feature))
         gains = list(dict.fromkeys(population.feature_names[feature].trait for feature in heaviest))[:2]
@@ -102,21 +104,20 @@ class GreedyCover:
         return best[2] if best else None
 
     def _gain(self, group: RequestGroup) -> float:
-        weights = self._population.weights
-        seen = self._seen_features
-        gain = sum(
-            [
-                weights[feature]
-                for feature_set in group.feature_sets
-                if not seen.issuperset(feature_set)
-                for feature in feature_set
-                if feature not in seen
-            ]
-        )
+        new_features = self._seen.new_in(group)
+        gain = self._worth(new_features, group)
+        gain += _FIRST_IN_REPLAY_BONUS * self._worth(new_features & self._population.seen.new_in(group), group)
         new_blocks = group.blocks & self._unseen_blocks
         if new_blocks:
             gain += _BLOCK_WEIGHT * new_blocks.bit_count() + _FOCUS_WEIGHT * (new_blocks & self._focus).bit_count()
         return float(gain / group.cost**_COST_EXPONENT)
+
+    def _worth(self, features: set[int], group: RequestGroup) -> float:
+        weight_of = self._population.weights.__getitem__
+        if group.is_served:
+            return sum(map(weight_of, features))
+        own_features = features & self._population.request_features
+        return sum(map(weight_of, features - own_features)) + _UNSERVED_FACTOR * sum(map(weight_of, own_features))
 
 
 def _small_cover(groups: Iterable[RequestGroup]) -> list[RequestGroup]:

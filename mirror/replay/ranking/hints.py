@@ -1,8 +1,7 @@
 """Turns a diff and a history into hints, each of which is a weighted reason to send certain requests early."""
 
+import heapq
 import math
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,27 +10,26 @@ from typing import NamedTuple
 from mirror.config.replay import FileMap
 from mirror.replay.code.change import Change
 from mirror.replay.history import Entry
-from mirror.replay.ranking.population import ANY_ROUTE, ROUTE_TRAIT, Population, RequestGroup
+from mirror.replay.ranking.population import Population, RequestGroup
+from mirror.replay.ranking.vocabulary import Vocabulary
 from redact.model.routes import segments
 
 # The weight of a hint, by how closely its requests are tied to the change.
 _STATEMENT_WEIGHT = 1.0
 _FUNCTION_WEIGHT = 0.1
 _FILE_WEIGHT = 0.02
-_WORDS_WEIGHT = 0.15  # shared by the words that a change has in common with requests
-_TEST_OR_DOC_FACTOR = 0.1  # for the words of a change to tests or docs
-# How much a word counts, by where it stands in the diff.
-_PATH_WORD_WEIGHT = 0.5
-_HEADING_WORD_WEIGHT = 0.7
-_CODE_WORD_WEIGHT = 1.0
+_CLUES_WEIGHT = 0.15  # shared by the clues of a change
+_RENAME_FACTOR = 0.15  # for all hints of a change that only renames
+_TEST_OR_DOC_FACTOR = 0.1  # for the clues of a change to tests or docs
 
-_MAX_WORDS = 4  # of one change
-_MAX_SEARCHED_TEXT = 2000  # characters of one change
+_MAX_CLUES = 8  # of one change
+_MAX_CLUE_SHARE = 0.9  # of the request groups; a term that more of them have tells nothing
+_MAX_RARITY = 4.0  # the logarithm of a term's share, beyond which a rarer term is no better a clue
+_CLUE_EXPONENT = 2  # of a clue's weight, so that one close clue counts more than several distant ones
+_MAX_CLUE_CERTAINTY = 0.9
+_MIN_TOTAL_SCORE = 0.5  # clues whose scores add up to less get only a part of the weight
 _MAX_HISTORY_FEATURES = 3  # of one history entry, the rarest
 _NO_ROUTE_STATUSES = (404, 405)
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
-# The start of a trait is our own wording, not the application's.
-_TRAIT_PREFIX = re.compile(r"\A(?:route \S+|(?:reply\.)?(?:header|query|form|\$)|status|size|body|path\[\d+\])")
 
 
 @dataclass(slots=True, eq=False)
@@ -78,13 +76,14 @@ def history_hints(entry: Entry, weight: float, population: Population) -> Iterat
         yield Hint(why, weight * rarity, features=frozenset({feature}))
 
 
-class _WordUse(NamedTuple):
-    features: frozenset[int]  # those whose trait has the word
-    rarity: float
+class _Clue(NamedTuple):
+    score: float  # up to 1
+    term: str
+    features: frozenset[int]
 
 
 class DiffHints:
-    """Finds the requests that a change concerns: by the index, by the user's `replay.map`, or else by shared words."""
+    """Finds the requests that a change concerns: by the index, by the user's `replay.map`, or else by its clues."""
 
     def __init__(self, population: Population, maps: Sequence[FileMap], reachable_blocks: int) -> None:
         """`reachable_blocks` is a mask of the blocks that some request of the population runs."""
@@ -92,13 +91,31 @@ class DiffHints:
         self._maps = maps
         self._reachable_blocks = reachable_blocks
         self.mapped_routes = cache(self._mapped_routes)
+        self._best_clues = cache(self._find_best_clues)
 
-    def for_change(self, change: Change) -> Iterator[Hint]:
+    def for_change(self, change: Change) -> list[Hint]:
+        hints = list(self._hints(change))
+        if change.is_rename:
+            for hint in hints:
+                hint.weight *= _RENAME_FACTOR
+        return hints
+
+    def probably_reaches(self, change: Change, group: RequestGroup) -> float:
+        """Rates from 0 to 1 how surely the group's requests reach the change. Only the index or a map can give 1."""
+        if any(hint.is_required and hint.matches(group) for hint in self._hints(change)):
+            return 1
+        if self._is_located(change) or change.is_test_or_doc or self.mapped_routes(change.path) is not None:
+            return 0
+        features = set(group.features())
+        scores = [clue.score for clue in self._best_clues(change) if not clue.features.isdisjoint(features)]
+        return min(1 - math.prod(1 - score for score in scores), _MAX_CLUE_CERTAINTY)
+
+    def _hints(self, change: Change) -> Iterator[Hint]:
         location = f"{change.path}:{change.lines[0]}" if change.lines else change.path
         blocks = change.blocks & self._reachable_blocks
         nearby_blocks = change.nearby_blocks & self._reachable_blocks
         file_blocks = change.file_blocks & self._reachable_blocks
-        is_located = bool(blocks) or self.is_traced(change)
+        is_located = self._is_located(change)
         nearby_weight = _FUNCTION_WEIGHT if is_located else _STATEMENT_WEIGHT
         yield Hint(f"runs {location}", _STATEMENT_WEIGHT, blocks, focus=nearby_blocks, is_required=True)
         yield Hint(f"runs code near {location}", nearby_weight, nearby_blocks, focus=nearby_blocks)
@@ -110,7 +127,15 @@ class DiffHints:
                 weight = _STATEMENT_WEIGHT / len(routes)
                 yield Hint(f"mapped to {change.path}", weight, features=features, is_required=True)
         elif not is_located:
-            yield from self._word_hints(change, location)
+            clues = self._best_clues(change)
+            weight = _CLUES_WEIGHT / max(sum(clue.score for clue in clues), _MIN_TOTAL_SCORE)
+            if change.is_test_or_doc:
+                weight *= _TEST_OR_DOC_FACTOR
+            for score, term, features in clues:
+                yield Hint(f'has "{term}", which leads to {location}', weight * score, features=features)
+
+    def _is_located(self, change: Change) -> bool:
+        return bool(change.blocks & self._reachable_blocks) or self.is_traced(change)
 
     def is_traced(self, change: Change) -> bool:
         """Tells whether the index knows which requests reach the change.
@@ -139,43 +164,17 @@ class DiffHints:
                 mapped.add(self._population.merged_route(route))
         return sorted(mapped)
 
-    def _word_hints(self, change: Change, location: str) -> Iterator[Hint]:
-        """Points at the requests whose routes or field names have the rarest words of the change."""
-        uses = self._word_uses
-        scores: dict[str, float] = {}
-        for text, text_weight in (
-            (change.path.rpartition(".")[0], _PATH_WORD_WEIGHT),
-            (change.heading, _HEADING_WORD_WEIGHT),
-            (change.text[:_MAX_SEARCHED_TEXT], _CODE_WORD_WEIGHT),
-        ):
-            scores |= {word: text_weight * uses[word].rarity for word in _words(text) if word in uses}
-        best_words = sorted(scores, key=lambda word: (-scores[word], word))[:_MAX_WORDS]
-        total = max(sum(scores[word] for word in best_words), 1)
-        for word in best_words:
-            weight = _WORDS_WEIGHT * scores[word] / total
-            if change.is_test_or_doc:
-                weight *= _TEST_OR_DOC_FACTOR
-            yield Hint(f'has "{word}", as {location} does', weight, features=uses[word].features)
+    def _find_best_clues(self, change: Change) -> list[_Clue]:
+        """Returns the clues that are nearest to the change and rarest in the capture, the best first."""
+        clues: dict[frozenset[int], _Clue] = {}
+        for term, weight in change.clues.items():
+            meaning = self._vocabulary.meaning(term)
+            if meaning and meaning.share < _MAX_CLUE_SHARE:
+                rarity = min(-math.log(meaning.share), _MAX_RARITY) / _MAX_RARITY
+                clue = _Clue((weight * meaning.strength) ** _CLUE_EXPONENT * rarity, term, meaning.features)
+                clues[clue.features] = max(clue, clues.get(clue.features, clue))
+        return heapq.nlargest(_MAX_CLUES, clues.values())
 
     @cached_property
-    def _word_uses(self) -> dict[str, _WordUse]:
-        """Indexes the words of the requests and replies. A word that all groups have is left out."""
-        population = self._population
-        features_by_word = defaultdict(set)
-        for feature, (trait, route) in enumerate(population.feature_names):
-            if route != ANY_ROUTE:
-                continue
-            is_route = trait.startswith(ROUTE_TRAIT)
-            place = _TRAIT_PREFIX.sub("", trait).strip() if is_route else trait.partition(" ")[0]
-            for word in _words(_TRAIT_PREFIX.sub("", place)):
-                features_by_word[word].add(feature)
-        uses = {}
-        for word, features in features_by_word.items():
-            share = sum(map(population.count_groups_with, features)) / len(population.groups)
-            if 0 < share < 1:
-                uses[word] = _WordUse(frozenset(features), -math.log(share))
-        return uses
-
-
-def _words(text: str) -> set[str]:
-    return {word.lower().removesuffix("s") for word in _WORD.findall(text)}
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._population)

@@ -16,19 +16,17 @@ from mirror.config.settings import Settings
 from mirror.reasons import INTENTIONAL_REASONS
 from mirror.replay.catalog.rows import RequestKind, Row
 from mirror.replay.code.index import Index
+from mirror.replay.ranking import weights
+from mirror.replay.ranking.weights import ROUTE_TRAIT
 from mirror.report.routes import RouteMerger, operation_suffix
 
-ROUTE_TRAIT = "route "  # followed by the route
 ANY_ROUTE = ""
 
 _MAX_LEARNED_ROUTES = 20_000  # the merging of routes is learned from this many of the most frequent
 _USUAL_SHARE = 0.99  # of a route's requests; the lack of a parameter that so many have is a trait
 _MAX_OPTIONS = 24  # a place with more distinct values than this holds data, not a choice between options
-# What a trait is worth when it is first sent, by the part of the exchange that it describes.
-_WEIGHTS = {"route": 3.0, "status": 3.0, "query": 2.0, "form": 2.0, "path": 1.0, "reply": 0.3, "size": 0.5}
-_DEFAULT_WEIGHT = 1.0
-_OPTION_WEIGHT = 1.0
-_PER_ROUTE_FACTOR = 0.2  # on each further route, a trait is worth this share of its weight
+_FIRST_REDIRECT_STATUS = 300
+_PER_ROUTE_FACTOR = 0.05  # on each further route, a trait is worth this share of its weight
 
 
 class FeatureName(NamedTuple):
@@ -39,9 +37,10 @@ class FeatureName(NamedTuple):
 class RequestGroup:
     """Holds the requests that have the same route and features, and run the same code."""
 
-    __slots__ = ("blocks", "cost", "feature_sets", "next_position", "route", "rows", "unsent")
+    __slots__ = ("blocks", "cost", "feature_sets", "is_served", "next_position", "route", "rows", "unsent")
 
-    def __init__(self, route: str, feature_sets: tuple[tuple[int, ...], ...], blocks: int) -> None:
+    def __init__(self, route: str, feature_sets: tuple[tuple[int, ...], ...], blocks: int, is_served: bool) -> None:
+        self.is_served = is_served  # False if they were refused or redirected, or only asked for headers
         self.route = route
         self.feature_sets = feature_sets  # groups share these tuples, which saves memory and time
         self.blocks = blocks  # a bit mask of the index's blocks that the requests run
@@ -54,6 +53,22 @@ class RequestGroup:
         return (feature for feature_set in self.feature_sets for feature in feature_set)
 
 
+class SeenFeatures:
+    """Remembers the features that have been sent. A parameter that was only refused is new to a served request."""
+
+    def __init__(self) -> None:
+        self._in_any: set[int] = set()
+        self._exercised: set[int] = set()
+
+    def add(self, group: RequestGroup, request_features: set[int]) -> None:
+        features = set().union(*group.feature_sets)
+        self._in_any |= features
+        self._exercised |= features if group.is_served else features - request_features
+
+    def new_in(self, group: RequestGroup) -> set[int]:
+        return set().union(*group.feature_sets) - (self._exercised if group.is_served else self._in_any)
+
+
 class Population:
     """Groups the requests that a replay may choose from, and remembers which of them have been sent."""
 
@@ -63,7 +78,6 @@ class Population:
         """The `rows` must be in their recorded order."""
         self.random = random.Random(settings.replay.seed)
         self.feature_names: list[FeatureName] = []  # by feature
-        self.weights: list[float] = []  # by feature
         self.guessed = 0  # how many requests the index lacks, so that a similar request's trace stands in
         self.rows = [row for row in rows if row.reason not in INTENTIONAL_REASONS]
         key_counts = Counter([row.key for row in self.rows])
@@ -72,13 +86,28 @@ class Population:
         if drop_duplicates and self.duplicated_keys:
             self.rows = _without_duplicates(self.rows)
         self.merged_route = _route_merger(self.rows, settings)
+        self.request_features: set[int] = set()  # those of parameters, headers and bodies, and not of replies
         self._features: dict[tuple[str, str], int] = {}  # by trait and route
         self._feature_sets: list[tuple[int, ...]] = []
         self._options = _find_options({row.short_values for row in self.rows})
         self._group_by_id: dict[str, RequestGroup] = {}
-        self._sent_ids: set[str] = set()
         self.groups = self._make_groups(index)
+        trait_weights = weights.trait_weights({name.trait for name in self.feature_names})
+        self.weights = [  # by feature
+            trait_weights[trait] * (1 if route == ANY_ROUTE else _PER_ROUTE_FACTOR)
+            for trait, route in self.feature_names
+        ]
         self.count_groups_with = cache(self._count_groups_with)
+        self.start_over(settings.replay.seed)
+
+    def start_over(self, seed: int) -> None:
+        """Counts every request as unsent."""
+        self.random.seed(seed)
+        self.seen = SeenFeatures()
+        self._sent_ids: set[str] = set()
+        for group in self.groups:
+            group.unsent = len(group.rows)
+            group.next_position = 0
 
     def group_of(self, row: Row) -> RequestGroup | None:
         """Returns None for a row that was left out, such as a duplicate."""
@@ -99,6 +128,7 @@ class Population:
         self._sent_ids.add(row.id)
         if group:
             group.unsent -= 1
+            self.seen.add(group, self.request_features)
         return group
 
     def next_row(self, group: RequestGroup) -> Row:
@@ -144,6 +174,8 @@ class Population:
         traces = [int(mask, 16) for mask in index.traces] if index else []
         feature_set = cache(self._add_feature_set)
         only_options = cache(self._only_options)
+        route_traits = cache(weights.route_traits)
+        with_kind = cache(weights.with_reply_kind)
         usual_places = _find_usual_places(self.rows, self.merged_route)
         by_key: dict[tuple[str, str, str, str, int | None], RequestGroup] = {}
         for row in self.rows:
@@ -157,19 +189,18 @@ class Population:
             key = (route, row.request_traits, options, row.reply_traits, trace)
             group = by_key.get(key)
             if group is None:
-                feature_sets = [feature_set(ROUTE_TRAIT + route, ANY_ROUTE)]
-                for traits in (row.request_traits, options, row.reply_traits):
+                feature_sets = [feature_set(route_traits(route), ANY_ROUTE)]
+                for traits in (row.request_traits, options, with_kind(row.reply_traits)):
                     feature_sets += (feature_set(traits, ANY_ROUTE), feature_set(traits, route))
                 if absent := usual_places[route].difference(row.request_traits.split("\n")):
                     feature_sets.append(feature_set("\n".join(f"{place} absent" for place in sorted(absent)), route))
                 blocks = 0 if trace is None else traces[trace]
-                group = by_key[key] = RequestGroup(route, tuple(feature_sets), blocks)
+                group = by_key[key] = RequestGroup(route, tuple(feature_sets), blocks, _is_served(row))
             group.rows.append(row)
             group.cost += row.cost
             self._group_by_id[row.id] = group
         groups = list(by_key.values())
         for group in groups:
-            group.unsent = len(group.rows)
             group.cost /= len(group.rows)
         self.random.shuffle(groups)
         return groups
@@ -186,24 +217,15 @@ class Population:
                 name = FeatureName(*key)
                 features[name] = len(self.feature_names)
                 self.feature_names.append(name)
-                weight = _weight(name.trait)
-                self.weights.append(weight if route == ANY_ROUTE else weight * _PER_ROUTE_FACTOR)
+                if not name.trait.startswith(("reply.", "status ", "size ", weights.REPLY_KIND_TRAIT)):
+                    self.request_features.add(features[name])
         feature_set = tuple([features[key] for key in keys])
         self._feature_sets.append(feature_set)
         return feature_set
 
 
-def _weight(trait: str) -> float:
-    if trait.startswith(ROUTE_TRAIT):
-        return _WEIGHTS["route"]
-    place, _, value_class = trait.partition(" ")
-    if "=" in place:
-        return _OPTION_WEIGHT
-    part = place.partition(".")[0].partition("[")[0]
-    weight = _WEIGHTS.get(part, _DEFAULT_WEIGHT)
-    if value_class and part in ("query", "form"):
-        return weight / 2
-    return weight
+def _is_served(row: Row) -> bool:
+    return row.status < _FIRST_REDIRECT_STATUS and not row.route.startswith(("HEAD ", "OPTIONS "))
 
 
 def _without_duplicates(rows: Sequence[Row]) -> list[Row]:

@@ -50,7 +50,7 @@ class Ranker:
 
 
 def make_inputs(
-    population: Population, diff_hints: Sequence[Hint], history: Sequence[WeightedEntry], with_diversity: bool = True
+    population: Population, diff_hints: Sequence[Hint], history: Sequence[WeightedEntry]
 ) -> list[RankingInput]:
     """Returns the inputs of a ranked replay. The `history` must have its heaviest entry first."""
     inputs: list[RankingInput] = []
@@ -58,8 +58,7 @@ def make_inputs(
         inputs.append(HintInput("diff", population, _DIFF_SHARE, diff_hints))
     if history:
         inputs.append(_history_input(population, history))
-    if with_diversity:
-        inputs.append(DiversityInput(population, _DIVERSITY_SHARE))
+    inputs.append(DiversityInput(population, _DIVERSITY_SHARE))
     return inputs
 
 

@@ -10,7 +10,7 @@ from bench.ranking.truth.applications import Workspace
 from bench.ranking.truth.changes import faults
 from bench.ranking.truth.changes.harmless import harmless_edit
 from bench.ranking.truth.changes.source import Edit, Module, apply_splices
-from bench.ranking.truth.hosting import checkout, git
+from bench.ranking.truth.hosting import git
 
 _PLACE_WEIGHTS = {"statement": 84, "constant": 8, "template": 8}  # where a fault is put
 _NEAR_LINES = 40
@@ -18,14 +18,16 @@ _TRIES = 400  # draws for a change's harmless edits
 
 
 class ChangeGenerator:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, tree: Path) -> None:
+        """`tree` is a checkout in which the edits are made, and then taken back."""
+        self._tree = tree
         self._workspace = workspace
         reached = json.loads(workspace.reached.read_text())
         self._modules = {
             path: Module(path, self._read(path)) for path, lines in sorted(reached["lines"].items()) if lines
         }
-        # By place: each site's path, and the named faults that are possible there.
-        self._sites: dict[str, list[tuple[str, list[tuple[str, Edit]]]]] = defaultdict(list)
+        # By place: each site's path, its statement's first and last line, and the named faults that are possible there.
+        self._sites: dict[str, list[tuple[str, tuple[int, int] | None, list[tuple[str, Edit]]]]] = defaultdict(list)
         for path, module in self._modules.items():
             ran = set(reached["lines"][path])
             for statement, function in module.statements:
@@ -34,25 +36,27 @@ class ChangeGenerator:
                     options = list(faults.of_statement(module, statement))
                     sites = self._sites["constant" if is_constant else "statement"]
                     if options:
-                        sites.append((path, options))
+                        sites.append((path, (statement.lineno, statement.end_lineno), options))
         for path in reached["templates"]:
-            self._sites["template"] += [(path, [fault]) for fault in faults.of_template(self._read(path))]
+            self._sites["template"] += [(path, None, [fault]) for fault in faults.of_template(self._read(path))]
 
     def change(self, number: int, faulty: bool = True) -> tuple[bytes, dict[str, object]]:
         """Returns a diff and describes its fault. Every statement that the traffic runs is as likely to get it."""
         rng = random.Random(f"{self._workspace.name} {number}")
         place = rng.choices(list(self._sites), [_PLACE_WEIGHTS[place] for place in self._sites])[0]
-        path, options = rng.choice(self._sites[place])
+        path, statement, options = rng.choice(self._sites[place])
         kind, fault = rng.choice(options)
         line = self._read(path).count(b"\n", 0, fault[0].start) + 1
         edits = self._add_harmless_edits(rng, path, line, fault)
         edits[path] = [splice for splice in edits[path] if faulty or splice not in fault]
-        with checkout(self._workspace) as tree:
-            for name, splices in edits.items():
-                (tree / name).write_bytes(apply_splices(self._read(name), splices))
-            _add_test_and_changelog(tree, Path(rng.choice(list(edits))).stem.strip("_"))
-            git(tree, "add", ".")
-            return git(tree, "diff", "--cached"), {"place": place, "kind": kind, "path": path, "line": line}
+        tree = self._tree
+        for name, splices in edits.items():
+            (tree / name).write_bytes(apply_splices(self._read(name), splices))
+        _add_test_and_changelog(tree, Path(rng.choice(list(edits))).stem.strip("_"))
+        git(tree, "add", ".")
+        diff = git(tree, "diff", "--cached")
+        git(tree, "reset", "--quiet", "--hard")
+        return diff, {"place": place, "kind": kind, "path": path, "line": line, "statement": statement}
 
     def _add_harmless_edits(self, rng: random.Random, path: str, line: int, fault: Edit) -> dict[str, Edit]:
         """Returns the edits by file. Of those in the fault's file, half lie near the fault."""

@@ -16,7 +16,8 @@ _BROKE_OFF: Answer = (0, [], b"")
 
 
 def wsgi(app: Any) -> Call:
-    def call(method: str, target: str, headers: Headers, body: bytes = b"") -> Answer:
+    def call(method: str, target: str, headers: Headers, text: str = "") -> Answer:
+        body = text.encode()
         path, _, query = target.partition("?")
         environ = {f"HTTP_{name.upper().replace('-', '_')}": value for name, value in headers}
         environ |= {"REQUEST_METHOD": method, "SCRIPT_NAME": "", "PATH_INFO": unquote(path, "latin-1")}
@@ -45,16 +46,16 @@ def asgi(app: Any) -> Call:
     lifespan = loop.create_task(app({"type": "lifespan"}, inbox.get, outbox.put))
     loop.run_until_complete(asyncio.wait([lifespan, loop.create_task(outbox.get())], return_when="FIRST_COMPLETED"))
 
-    async def receive() -> dict[str, Any]:
-        return {"type": "http.request", "body": b"", "more_body": False}
-
-    def call(method: str, target: str, headers: Headers) -> Answer:
+    def call(method: str, target: str, headers: Headers, text: str = "") -> Answer:
         assert lifespan  # the loop holds it only weakly
         path, _, query = target.partition("?")
         scope = {"type": "http", "http_version": "1.1", "method": method, "scheme": "http", "root_path": ""}
         scope |= {"path": unquote(path), "raw_path": path.encode("latin-1"), "query_string": query.encode("latin-1")}
         scope["headers"] = [(name.lower().encode(), value.encode("latin-1")) for name, value in headers]
         sent: list[dict[str, Any]] = []
+
+        async def receive() -> dict[str, Any]:
+            return {"type": "http.request", "body": text.encode(), "more_body": False}
 
         async def send(message: dict[str, Any]) -> None:
             sent.append(message)

@@ -75,7 +75,7 @@ def seed() -> None:
         mock.patch("kinto.plugins.history.listener.datetime", now=lambda zone: datetime(2024, 1, 1, tzinfo=UTC)),
     ):
         for method, path, body in _writes(rng):
-            status, _, reply = call(method, f"/v1{path}", headers, json.dumps(body).encode() if body else b"")
+            status, _, reply = call(method, f"/v1{path}", headers, json.dumps(body) if body else "")
             if status >= 300:
                 raise RuntimeError(f"{method} {path}: {status} {reply!r}")
     storage = app.registry.storage

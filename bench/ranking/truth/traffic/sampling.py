@@ -1,4 +1,4 @@
-"""Draws the random values and requests from which both applications' traffic is made."""
+"""Draws the random values and requests from which the applications' traffic is made."""
 
 import random
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +18,7 @@ class Visit(NamedTuple):
     method: str
     target: str
     headers: tuple[tuple[str, str], ...]
+    body: str = ""
 
 
 def zipf(rng: random.Random, ranked: Sequence[T], exponent: float = 1.1) -> T:

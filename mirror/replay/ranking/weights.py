@@ -1,0 +1,66 @@
+"""Says what each trait is worth to diversity, and derives broader traits that many requests share."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+ROUTE_TRAIT = "route "  # followed by the route
+ROUTE_SHAPE_TRAIT = "shape "  # followed by a route in which only the last segment is kept
+REPLY_KIND_TRAIT = "kind "  # followed by a reply's status, header names and top-level fields
+
+# What a trait is worth when it is first sent, by the part of the exchange that it describes.
+_WEIGHTS = {
+    "route": 3.0,
+    "shape": 6.0,
+    "kind": 6.0,
+    "status": 3.0,
+    "query": 2.0,
+    "form": 2.0,
+    "header": 2.0,
+    "reply.error": 2.0,
+    "reply.header": 1.0,
+    "reply": 0.3,
+    "size": 0.5,
+}
+_DEFAULT_WEIGHT = 1.0
+_OPTION_WEIGHT = 1.0
+_CLASS_FACTOR = 0.5
+_USUAL_FAMILY_SIZE = 20  # the traits of a larger family are partly data, and each is worth less
+_PART = re.compile(r"reply\.(?:error|header)|[^ .\[]*")
+_OUTLINE_OF_REPLY = re.compile(r"(?m)^(?:status \d+|reply\.header\..*|reply\.\$\.[^ .\[\n]+)")
+
+
+def route_traits(route: str) -> str:
+    """Returns the route and its shape. Routes that differ only in a name, such as a tenant's, have the same shape."""
+    method, _, path = route.partition(" ")
+    *parents, last = path.split("/")
+    return f"{ROUTE_TRAIT}{route}\n{ROUTE_SHAPE_TRAIT}{method} {'/*' * (len(parents) - 1)}/{re.sub('[0-9]+', '', last)}"
+
+
+def with_reply_kind(reply_traits: str) -> str:
+    """Replies of different kinds were most likely made by different code."""
+    outline = " ".join(dict.fromkeys(_OUTLINE_OF_REPLY.findall(reply_traits)))
+    return f"{reply_traits}\n{REPLY_KIND_TRAIT}{outline}"
+
+
+def trait_weights(traits: Iterable[str]) -> dict[str, float]:
+    families = {trait: _family(trait) for trait in traits}
+    sizes = Counter(families.values())
+    return {trait: _weight(*family) * min(1, _USUAL_FAMILY_SIZE / sizes[family]) for trait, family in families.items()}
+
+
+def _family(trait: str) -> tuple[str, str]:
+    """Returns the part of the exchange that a trait describes, and whether it is a `name`, `option` or `class`."""
+    place, _, detail = trait.partition(" ")
+    part = _PART.match(place)
+    assert part
+    if "=" in place:
+        return part[0], "option"
+    return part[0], "class" if detail and part[0] in ("query", "form") else "name"
+
+
+def _weight(part: str, aspect: str) -> float:
+    if aspect == "option":
+        return _OPTION_WEIGHT
+    weight = _WEIGHTS.get(part, _DEFAULT_WEIGHT)
+    return weight * _CLASS_FACTOR if aspect == "class" else weight
