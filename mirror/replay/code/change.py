@@ -32,6 +32,10 @@ class Change:
     route_segments: set[str] | None = None  # the literal path segments of the route that it adds, if it adds one
 
     @property
+    def text(self) -> str:
+        return f"{self.old_text}\n{self.new_text}"
+
+    @property
     def is_test_or_doc(self) -> bool:
         """Tells whether the file is named like a test or a page of the docs, and no request runs it."""
         return not self.file_blocks and is_test_or_doc_path(self.path)

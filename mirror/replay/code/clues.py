@@ -59,7 +59,7 @@ def add_clues(changes: Sequence[Change], folder: Path, seconds: float) -> None:
     max_callers = min(_MAX_CALLERS, _MAX_ALL_CALLERS // max(len(changes), 1))
     for change in changes:
         add_terms(change.clues, _file_terms(change.path), _FILE_NAME_WEIGHT)
-        for line in f"{change.old_text}\n{change.new_text}"[:_MAX_CHANGED_TEXT].split("\n"):
+        for line in change.text[:_MAX_CHANGED_TEXT].split("\n"):
             add_terms(change.clues, code_terms(line), 1)
         if change.hunk and not change.is_test_or_doc and time.monotonic() < deadline:
             finder.add_surroundings(change, max_callers)
