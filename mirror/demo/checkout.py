@@ -18,7 +18,7 @@ class Cart:
 
 
 def load(number: int) -> Cart:
-    return Cart(goods=900 + number * 37 % 9000, voucher=905 if number % 3 == 0 else 0)
+    return Cart(goods=900 + number * 37 % 9000, voucher=905 if number % 3 == 1 else 0)
 
 
 def total(cart: Cart) -> int:

@@ -9,6 +9,8 @@ from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+KEY_FILE = "demo.key"  # in the demo's folder
+
 
 class Terminal:
     """Runs commands in the demo's folder. Its output is held back until `show`, so that a part can work ahead."""
@@ -44,8 +46,7 @@ class Terminal:
             yield await _address(proxy)
 
     def _mirror(self, command: str) -> contextlib.AbstractAsyncContextManager[Process]:
-        if not command.startswith("keygen"):
-            self.say(f"   $ mirror {command}")
+        self.say(f"   $ mirror {command}")
         return run_python(self.folder, "-m", "mirror", *command.split())
 
 
@@ -53,7 +54,7 @@ class Terminal:
 async def run_python(folder: Path, *arguments: str, **variables: str) -> AsyncIterator[Process]:
     """Runs Python in the demo's folder while the block lasts, untouched by the user's own settings, key and cache."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("MIRROR_")}
-    environment |= {"XDG_CACHE_HOME": str(folder / "cache"), "MIRROR_KEY_FILE": "demo.key", **variables}
+    environment |= {"XDG_CACHE_HOME": str(folder / "cache"), "MIRROR_KEY_FILE": KEY_FILE, **variables}
     process = await asyncio.create_subprocess_exec(
         sys.executable, *arguments, cwd=folder, env=environment, stdout=PIPE, stderr=PIPE
     )

@@ -11,7 +11,7 @@ import aiohttp
 
 from mirror.demo.commands import Terminal, run_python
 
-_CARTS = 3000
+_CARTS = 2000
 _EDITS = {
     "    due = cart.goods - cart.voucher\n": "    due = -cart.voucher + cart.goods\n",
     "        return POSTAGE\n": "        return 0\n",

@@ -12,7 +12,8 @@ import aiohttp
 from aiohttp import web
 
 from mirror import records
-from mirror.demo.commands import Terminal
+from mirror.config.keys import write_secret
+from mirror.demo.commands import KEY_FILE, Terminal
 from mirror.demo.ranked import ranked_replay
 from mirror.demo.shop import PaymentProvider, Shop
 
@@ -41,6 +42,7 @@ async def tour(folder: Path) -> None:
     logging.getLogger("aiohttp.server").disabled = True  # the new version's crash is for the report to show
     first, second = Terminal(folder), Terminal(folder)
     first.show()
+    write_secret(folder / KEY_FILE)
     live_has_ended = asyncio.Event()  # a busy machine would starve the live worker, which has a low priority
     provider = PaymentProvider()
     old_calls, new_calls = free_addresses()
@@ -67,7 +69,6 @@ async def tour(folder: Path) -> None:
 
 
 async def _mirror_live(terminal: Terminal, servers: str) -> None:
-    await terminal.run("keygen --key-file demo.key", 0)
     terminal.say("1. Put the proxy in front of production, and send traffic through it.")
     async with terminal.serving(f"{servers} --config mirror.toml") as proxy:
         answered = await _send_traffic(proxy)
