@@ -57,12 +57,14 @@ class OutboundCall:
 
 @dataclass(slots=True, repr=False, eq=False)
 class Calls:
-    """Holds the calls that a server made for one request. A target's may still grow for a moment after its reply."""
+    """Holds the calls that a server made for one request. They may still grow for a moment after its reply."""
 
     made: list[OutboundCall] = field(default_factory=list)
     lost: str = ""  # a `Reason`, if `made` is not known to be all of them
     lacks_reply: bool = False  # a target got a 502, because the reply to production's call was not recorded whole
     is_cut_short: bool = False  # a target made more calls than are kept
+    is_closed: bool = False  # its record is being made, so that no call can be added
+    awaited: int = 0  # production's late calls that have begun, and will be added when they end
     # Calls that may have been for this request too: production's that were credited to the next request because of
     # their time, or a target's that no request could be credited with.
     doubtful: list[OutboundCall] = field(default_factory=list)

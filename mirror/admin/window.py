@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter
 
 from mirror.admin.messages import Span
 from mirror.decide.facts import ExchangeFacts
+from mirror.outside_calls import OutsideCalls, add_up
 from mirror.report.batches import TimeSlot
 from mirror.report.groups import RecordGroup, Sample, best_samples
 
@@ -31,6 +32,7 @@ class Slice:
     omitted: Counter[str] = field(default_factory=Counter)
     required: Counter[str] = field(default_factory=Counter)
     server_errors: int = 0
+    outside_calls: list[OutsideCalls] = field(default_factory=list)
 
     def add(self, source: "Slice | TimeSlot", groups: Iterable[RecordGroup]) -> None:
         """Adds the counts of a slot or of a later slice, and that source's groups."""
@@ -39,6 +41,8 @@ class Slice:
         self.omitted.update(source.omitted)
         self.required.update(source.required)
         self.server_errors += source.server_errors
+        if source.outside_calls:
+            self.outside_calls = add_up(self.outside_calls + source.outside_calls)
         self.add_groups(groups)
 
     def add_groups(self, groups: Iterable[RecordGroup]) -> None:

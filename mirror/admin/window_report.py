@@ -51,6 +51,11 @@ class WindowReport:
                 fold.count(outcome, reason, count)
             for facts, group in time_slice.groups.items():
                 fold.losses.add_at(time_slice.first + wall_offset, facts, group.count)
+        for time_slice in window.slices:  # A job of the old version's may run less often than canaries do.
+            is_in_span = span.start <= time_slice.first < span.end
+            fold.add_outside_calls(
+                calls for calls in time_slice.outside_calls if is_in_span or calls.server != "candidate"
+            )
         groups = self._add_up(self.slices, span.start)
         fold.add_groups(groups.values(), omitted)
         others = (other for other in window.slices_in(Span(learned_since)) if not span.start <= other.first < span.end)

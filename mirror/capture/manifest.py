@@ -11,6 +11,7 @@ from mirror.capture.heartbeat import Heartbeat
 from mirror.capture.record import FORMAT, format_time
 from mirror.config.files import replace_file
 from mirror.config.invocation import Invocation
+from mirror.outside_calls import OutsideCalls
 from mirror.route_counts import RouteCount
 
 SUFFIX = ".manifest.json"
@@ -108,6 +109,7 @@ class Manifest(Struct, kw_only=True):
     finding_lines: dict[str, list[ChangedLine]] = {}  # by a finding's id, the changes that its requests reach
     minutes: dict[str, dict[str, dict[str, int]]] = {}  # minute, outcome, reason: count
     routes: list[RouteCount] = []
+    outside_calls: list[OutsideCalls] = []  # a replay's also has those of its capture's production
     deleted_segments: int = 0
     last_deleted: list[str] = []
     only_in_store: int = 0  # records that the disk cap deleted after they were shipped

@@ -42,12 +42,15 @@ _ALLOW_WRITES = Flag(
     repeatable=True,
 )
 _PROTO = Flag("proto", "grpc.proto", "FILE", "a protobuf descriptor set; repeatable", repeatable=True)
+_BASELINE_OUTBOUND = Flag(
+    "baseline-outbound", "baseline.outbound", "HOST:PORT", "answer the baseline's outbound calls here"
+)
 _TARGETS = (
     Flag("candidate", "candidate.url", "URL", "the new version"),
     _BASELINE,
     _ALLOW_WRITES,
     Flag("candidate-outbound", "candidate.outbound", "HOST:PORT", "answer the candidate's outbound calls here"),
-    Flag("baseline-outbound", "baseline.outbound", "HOST:PORT", "answer the baseline's outbound calls here"),
+    _BASELINE_OUTBOUND,
     _PROTO,
     _KEY_FILE,
     _OPENAPI,
@@ -109,6 +112,7 @@ _CI = (
 )
 _INDEX = (
     _BASELINE,
+    _BASELINE_OUTBOUND,
     _ALLOW_WRITES,
     Flag("budget", "replay.budget", "DURATION", "stop sending after this long; rare requests go first"),
     _MAX_REQUESTS,

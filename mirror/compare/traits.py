@@ -46,6 +46,9 @@ OTHER_DATA = "other_data"  # elsewhere in the body, both targets agree on data t
 
 # What is known about an outbound call.
 CREDENTIAL = "credential"  # the values are credentials, which a target may have its own of
+TIMED = "timed"  # only its time ties it to the request
+UNTRACED = "untraced"  # the same, although the service passes the request's id on to other calls
+LATE = "late"  # the target added it after the linger
 
 EXPLAINED = frozenset({FRESH, FILE_TIME, SHARED, PAIRED, NEW})
 LOOKS = frozenset({RANDOM, RECENT, MEASURED, GUESSED, OBSCURED, LARGE})
@@ -53,7 +56,7 @@ LOOKS = frozenset({RANDOM, RECENT, MEASURED, GUESSED, OBSCURED, LARGE})
 SIGNS = LOOKS.union(
     (OTHER_AGREED, REPEAT_AGREED, CORRECTED, ECHOED, REPEATED, ISSUED),
     (REUSED, REUSED_ALONE, MIXED_UP, CONSTANT, OTHER_DATA),
-    (CREDENTIAL,),
+    (CREDENTIAL, TIMED, UNTRACED, LATE),
 )
 
 # Durations, in seconds.

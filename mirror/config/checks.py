@@ -59,7 +59,8 @@ def check_targets(settings: Settings) -> list[str]:
     if not ((settings.candidate.url or settings.baseline.url) and settings.candidate.allow_writes):
         return []
     _check_servers_differ(settings)
-    return [_WRITES_WITH_CALLS_WARNING if settings.candidate.outbound else _WRITES_WARNING]
+    answers_calls = any(target.url and target.outbound for target in _targets(settings).values())
+    return [_WRITES_WITH_CALLS_WARNING if answers_calls else _WRITES_WARNING]
 
 
 def check_origin(settings: Settings, origin: str, warn: Callable[[str], None]) -> None:
@@ -133,7 +134,8 @@ def _check_outbound(settings: Settings) -> None:
     for safe in settings.outbound.safe:
         if any(safe.is_same_socket(service) for service in settings.outbound.record):
             raise UsageError(f"{safe.authority} is in both outbound.record and outbound.safe; keep it in one")
-    if settings.baseline.url and bool(settings.candidate.outbound) != bool(settings.baseline.outbound):
+    has_both = settings.candidate.url and settings.baseline.url
+    if has_both and bool(settings.candidate.outbound) != bool(settings.baseline.outbound):
         raise UsageError("the targets' calls are answered for both or for neither; set the other one's `outbound` too")
 
 

@@ -8,7 +8,8 @@ from mirror.config.values import setting
 from mirror.wire.address import Address
 
 _HTTPS_PORTS = ("443", "8443")
-_MAX_LINGER = 5.0  # seconds; every exchange waits this long in memory
+_PRODUCTIONS_SHARE = 0.75  # of `late_wait`
+MAX_LINGER = 5.0  # seconds; every exchange waits this long in memory
 
 
 def _service(written: str) -> Address:
@@ -28,8 +29,8 @@ def _service(written: str) -> Address:
 
 
 def _linger(value: object) -> float:
-    if values.duration(value) > _MAX_LINGER:
-        raise ValueError(f"it must be at most {_MAX_LINGER:g}s")
+    if values.duration(value) > MAX_LINGER:
+        raise ValueError(f"it must be at most {MAX_LINGER:g}s")
     return values.duration(value)
 
 
@@ -37,12 +38,19 @@ def _linger(value: object) -> float:
 class OutboundSettings:
     record: tuple[Address, ...] = setting(values.list_of(_service), [])
     safe: tuple[Address, ...] = setting(values.list_of(_service), [])
+    own_credentials: tuple[Address, ...] = setting(values.list_of(_service), [])
     token_routes: tuple[str, ...] = setting(values.list_of(values.text), [])  # the serving process cannot parse routes
     linger: float = setting(_linger, "250ms")
+    late_wait: float = setting(_linger, "2s")
     allow_remote: bool = setting(values.switch, False)
     drain_delay: float | None = setting(values.duration)
     authority_dir: Path | None = setting(values.path)
     ca_file: Path | None = setting(values.path)
+
+    @property
+    def late_limit(self) -> float:
+        """Seconds after its reply, up to which production's call is recorded. A target gets some more, to be slower."""
+        return max(self.linger, self.late_wait * _PRODUCTIONS_SHARE)
 
 
 @dataclass(frozen=True, slots=True)

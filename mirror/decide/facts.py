@@ -22,6 +22,7 @@ class NoiseReason(StrEnum):
     FILE_TIME = traits.FILE_TIME
     SHARED = traits.SHARED
     PAIRED = traits.PAIRED
+    OUTSIDE_REQUEST = "outside_request"  # it is in an outbound call of a kind that is also made outside requests
     VARIES = "varies"  # the old version varies there too
 
 
@@ -36,6 +37,10 @@ class Cause(StrEnum):
     OTHER_STATE = "other_state"  # on the whole route, a write or a login that the candidate missed may explain it
     NOT_COMPARABLE = "not_comparable"  # no recorded reply on the route could be compared in full
     TOO_LARGE = "too_large"  # large bodies differ, and their checksums cannot show whether that counts
+    CREDENTIAL = "credential"  # an outbound call has another credential, which may be the target's own
+    TIMED_CALL = "timed_call"  # an outbound call that only one side made may be a background job's
+    STRAY_CALL = "stray_call"  # only the candidate made this write outside its requests
+    LATE_CALL = "late_call"  # the candidate made this write too long after its reply to be compared
 
 
 class Unsettled(NamedTuple):

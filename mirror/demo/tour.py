@@ -23,6 +23,7 @@ candidate.allow_writes = ["POST /pay"]
 compare.decisions = ["$.paid"]
 outbound.record = ["{provider}"]
 outbound.linger = "10ms"
+outbound.late_wait = "10ms"
 """
 TRAFFIC = [
     "/sales",

@@ -1,5 +1,6 @@
 """Tells which request a service was handling when it made a call. Production's side and the targets' work alike."""
 
+import math
 import re
 from collections import OrderedDict
 from enum import StrEnum
@@ -40,6 +41,7 @@ class OpenRequests:
     def __init__(self, linger: float, sees_all: bool = True) -> None:
         """Without `sees_all`, other processes relay requests too, so that only `baggage` can tell."""
         self.linger = linger
+        self.last_ended = -math.inf  # when the latest request was answered
         self._sees_all = sees_all
         self._in_flight: dict[str, bytes] = {}  # each request's trace id, or nothing
         self._answered = OrderedDict[str, tuple[float, bytes]]()  # when, and its trace id
@@ -48,6 +50,7 @@ class OpenRequests:
         self._in_flight[request] = _trace_id(fields)
 
     def end(self, request: str, now: float) -> None:
+        self.last_ended = now
         if request in self._in_flight:
             self._answered[request] = (now, self._in_flight.pop(request))
         self._forget_old(now)

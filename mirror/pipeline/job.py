@@ -49,6 +49,7 @@ class Job:
     step: Step = field(init=False)  # its part in its session
     earlier: Answer | Record | None = None  # the primary's answer to the same request a moment before
     late: float = 0  # seconds by which our own delay has shifted its sending
+    late_wait: float = 0  # seconds after the answers, for which the targets' outbound calls are waited for
     answers: Answers | None = None  # of the last try
     comparison: RawComparison | None = None
     recheck: Answers | None = None  # the answers to its recheck, if they can be trusted
@@ -74,6 +75,15 @@ class Job:
         if classify_rejection(self.step, Fields(baseline.reply)):
             return self.primary
         return Answer(baseline.reply, "", self.primary.time + baseline.duration, baseline.duration)
+
+    def close_calls(self) -> None:
+        """Marks that no further outbound call can become a part of this exchange."""
+        answers = [self.primary]
+        for of_one_try in filter(None, (self.answers, self.recheck)):
+            answers += filter(None, (of_one_try.candidate, of_one_try.baseline))
+        for answer in answers:
+            if answer.calls:
+                answer.calls.is_closed = True
 
     def release_documents(self) -> None:
         """Frees the bodies that have been parsed so far."""

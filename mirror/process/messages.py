@@ -6,6 +6,7 @@ so the copies that a dead process took with it can be told from those that its s
 
 from msgspec import Struct
 
+from mirror.outside_calls import OutsideCalls
 from mirror.route_counts import RouteCount
 
 Prefix = tuple[str, ...]  # the segments of a redacted route that lead up to a word which redaction replaced
@@ -134,6 +135,7 @@ class ManifestUpdate(Struct, tag=True):
     accounted_for: dict[int, int] = {}  # copies that the worker has written or counted, by link
     unrecorded: list[tuple[str, str, int]] = []  # the outcome, reason and count of exchanges that have no record
     routes: list[RouteCount] = []  # where such exchanges were, whoever counts them
+    outside_calls: list[OutsideCalls] = []
     deleted: list[str] = []  # the names of segments
     only_in_store: int = 0  # how many of those segments' records had been shipped
     # Where the worker's writer stood after it wrote what is in `accounted_for`.

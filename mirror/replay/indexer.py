@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -29,13 +31,20 @@ from mirror.replay.code.index import IndexBuilder, Source
 from mirror.replay.plan import Plan
 from mirror.replay.schedule import ReplayJob
 from mirror.sessions.tracker import Tracker
-from redact import Request
+from redact import Key, Redactor, Request
+
+if TYPE_CHECKING:
+    from mirror.pipeline.calls.outbound import Outbound
 
 _MAX_ANSWER = 256 * 1024 * 1024  # bytes from the middleware
 _OUTLINING_TIME = 120.0  # seconds that the middleware may take to outline the source files
 _TRACING_SLOWDOWN = 20  # times the recorded duration, which a traced request gets on top of the timeout
 _MAX_FAILURES = 20  # in a row
 _WATCH_INTERVAL = 0.05  # seconds between looks at what may stop the run
+_CALLS_LEAVE = (
+    "production made outbound calls for these requests, and the baseline's are not answered; "
+    "pass --baseline-outbound HOST:PORT"
+)
 
 
 class _MiddlewareReply(Struct):
@@ -60,6 +69,7 @@ class Indexer:
         self._clock = SystemClock()
         self._progress = Progress()
         self._warn = self._progress.wrap_warnings(warn)
+        self._warn_once = cache(self._warn)
         self._check_origin = cache(lambda origin: check_origin(settings, origin, self._warn))
         self._sink = _IndexSink()
         self._transport: _TracingTransport  # needs a running loop
@@ -67,11 +77,26 @@ class Indexer:
         self._failures = 0  # in a row
 
     async def run(self, deadline: float, interruption: Interruption) -> None:
+        if not self._settings.candidate.outbound:
+            await self._run(deadline, interruption, None)
+            return
+        from mirror.replay.calls import ReplayCalls  # it imports `cryptography`, which is slow
+
+        redactor = Redactor(Key(secrets.token_bytes(32)))  # nothing that it redacts is kept
+        calls = ReplayCalls(self._settings, self._clock, redactor, self._warn, first_target="baseline")
+        async with calls.answering(self._plan.catalog):
+            await self._run(deadline, interruption, calls.outbound)
+        for note in calls.notes():
+            self._warn(note)
+
+    async def _run(self, deadline: float, interruption: Interruption, outbound: "Outbound | None") -> None:
         settings = self._settings
         self._transport = _TracingTransport(settings.candidate, settings, _MAX_ANSWER)
         tracker = Tracker(settings, is_redacted=True, is_in_order=self._plan.order == "recorded")
         schedule = _IndexSchedule(settings, self._clock, self._check_origin)
-        pipeline = Pipeline(settings, self._clock, lambda *_: self._transport, tracker, None, schedule, self._sink)
+        pipeline = Pipeline(
+            settings, self._clock, lambda *_: self._transport, tracker, None, schedule, self._sink, outbound=outbound
+        )
         pipeline.sender.methods.add_captured(self._plan.catalog.descriptors(), self._warn)
         try:
             await self._transport.start(self._on_credential_failure)
@@ -108,6 +133,8 @@ class Indexer:
                 continue
             pipeline.submit(job)
             if pipeline.queue:
+                if job.record and job.record.outbound and not self._settings.candidate.outbound:
+                    self._warn_once(_CALLS_LEAVE)
                 await pipeline.dispatch_next()
                 await pipeline.drain()
             if self._sink.error:

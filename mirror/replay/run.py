@@ -72,7 +72,7 @@ class Replay:
         if settings.candidate.outbound:
             from mirror.replay.calls import ReplayCalls  # it imports `cryptography`, which is slow
 
-            self.calls = ReplayCalls(settings, self._clock, self._warn)
+            self.calls = ReplayCalls(settings, self._clock, redactor, self._warn)
         self._findings = 0
         self._next_count = 0.0
 
@@ -88,6 +88,8 @@ class Replay:
             plan = self._load(source, self._deadline(end), interruption)
             self._results.begin(plan.fingerprint if plan else "", source.import_key)
             stopped = "budget"
+            if plan and self.calls:
+                self.calls.learn_from(source.capture.manifests())
             if plan:
                 with contextlib.closing(ForkPool(Limits())) as forks:
                     stopped = uvloop.run(self.send(plan, budget, lambda: interruption.is_requested, forks))
@@ -154,6 +156,9 @@ class Replay:
             results.skip(why_unsent, len(self.catalog.by_id))
         if manifest.shard is None or manifest.shard.number == 0:  # every shard has met the same bad lines
             results.skip(Reason.UNREADABLE, unreadable_lines)
+        if self.calls:
+            manifest.outside_calls = self.calls.outside
+            results.fold.add_outside_calls(manifest.outside_calls)
         report = results.finish(self._lines_of(plan) if plan else lambda _: [])
         self._update_history(report)
         return report

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from mirror.outside_calls import OutsideCalls
 from mirror.report.groups import RecordGroup
 
 SLOTS_PER_SECOND = 10  # time slots in a second
@@ -17,6 +18,7 @@ class TimeSlot(Struct, array_like=True):
     omitted: dict[str, int] = {}  # bodies that were not stored, by reason
     required: dict[str, int] = {}  # compared exchanges, for each of `gate.required_routes`
     server_errors: int = 0  # compared exchanges in which production itself had a server error
+    outside_calls: list[OutsideCalls] = []
 
 
 class EvidenceBatch(Struct, array_like=True):

@@ -18,6 +18,7 @@ from mirror.config import learned
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
 from mirror.errors import UsageError
+from mirror.outside_calls import OutsideCalls
 from mirror.reasons import INTENTIONAL_REASONS, Reason
 from mirror.report.fold import Fold
 from mirror.report.model import Report
@@ -87,6 +88,7 @@ class FilteredCapture:
                     fold.learn_from(record)
             for manifest in self._runs.manifests:
                 fold.add_manifest(manifest)
+                fold.add_outside_calls(_outside_calls(manifest, self._filter))
             period = self._filter
             if runs_read and any(manifest.deleted_segments for manifest in live.values()):
                 # What was lost among the deleted records has nothing left to be weighed against.
@@ -166,6 +168,14 @@ class FilteredCapture:
                     "(for a replay, its --dir), with the same settings"
                 )
             yield lambda record: self._filter.accepts(record, *decisions.result_for(record))
+
+
+def _outside_calls(manifest: Manifest, wanted: Filter) -> Iterator[OutsideCalls]:
+    """Yields the old version's, which are only evidence, and the candidate's if the filter takes their time."""
+    for calls in manifest.outside_calls:
+        is_in_time = (wanted.since or 0) <= calls.last and calls.first < (wanted.until or math.inf)
+        if calls.server != "candidate" or is_in_time:
+            yield calls
 
 
 def _route_counts(manifest: Manifest, wanted: Filter) -> Iterator[RouteCount]:

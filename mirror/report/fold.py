@@ -11,6 +11,7 @@ from mirror.capture.record import Record, parse_time
 from mirror.config import learned
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
+from mirror.decide.calls import CallEvidence, name_causes
 from mirror.decide.decision import Decision, decide
 from mirror.decide.evidence import Evidence
 from mirror.decide.facts import DifferenceKey, ExchangeFacts
@@ -19,11 +20,13 @@ from mirror.decide.learned import LearnedExcuses, RouteNames
 from mirror.decide.loss import Losses
 from mirror.decide.noise import LearnedNoise
 from mirror.decide.routes import RouteEvidence
+from mirror.outside_calls import OutsideCalls, add_up
 from mirror.report.builder import ReportBuilder
 from mirror.report.classifier import RecordClassifier, omitted_body_reasons
 from mirror.report.gaps import is_excluded
 from mirror.report.groups import RecordGroup, RecordGroups
 from mirror.report.model import Report
+from mirror.report.outside_calls import notes_on_outside_calls, unsettled_row
 from mirror.report.routes import MergedRoute, RouteTable, RouteTraffic
 from mirror.route_counts import RouteCount
 
@@ -55,6 +58,7 @@ class Fold:
         self._unrecorded = Counter[tuple[str, str]]()
         self._omitted = Counter[str]()
         self._manifests: list[Manifest] = []
+        self._outside_calls: list[OutsideCalls] = []
 
     def add(self, record: Record, is_live: bool = False) -> tuple[DifferenceKey, ...]:
         """Counts a record. Returns its differences as they stand before noise is learned.
@@ -103,6 +107,10 @@ class Fold:
         self._route_only.merge(RecordGroup(facts, entry.exchanges))
         self.losses.add_between(entry.first, entry.last, facts, entry.exchanges)
 
+    def add_outside_calls(self, calls: Iterable[OutsideCalls]) -> None:
+        if added := list(calls):
+            self._outside_calls = add_up(self._outside_calls + added)
+
     def add_manifest(self, manifest: Manifest) -> None:
         """Takes what a manifest says about its run. Its counts must be given to `count` separately."""
         self._manifests.append(manifest)
@@ -133,11 +141,16 @@ class Fold:
                 on_decided(route.text, group, group.facts.outcome)
         for (outcome, reason), count in self._unrecorded.items():
             builder.totals.add(outcome, reason, count)
+        strays = [unsettled_row(*stray) for stray in knowledge.calls.strays(self._settings.compare.ignore)]
+        if strays:
+            builder.totals.unaccepted["unsettled"] += sum(row.count for row in strays)
         self.unaccepted = builder.totals.unaccepted
         # A replay's records name the capture's key, but their spots are made with the replay's.
         spot_keys = {manifest.key for manifest in self._manifests if manifest.key} or self._key_ids
         unused = self._classifier.unused_rules() + knowledge.excuses.unused(spot_keys)
         report = builder.build(self._manifests, self._omitted, unused, self._key_ids)
+        report.unsettled += strays
+        report.notes += notes_on_outside_calls(self._outside_calls)
         report.notes += knowledge.excuses.notes(spot_keys)
         return report
 
@@ -154,12 +167,14 @@ class Fold:
         evidence = Evidence()
         route_evidence = RouteEvidence()
         excuses = LearnedExcuses(self._noise)
+        calls = CallEvidence(self._outside_calls)
         for group in chain(self._groups, self._evidence_only):
             route = routes.route_of(group.facts)
             evidence.add(route.text, group.facts, group.count)
             route_evidence.add(route.text, group.facts, group.count)
+            calls.add(group.facts, group.count)
             excuses.count(group.facts, RouteNames(group.facts.route, *route), group.count)
-        return _RunKnowledge(routes, LearnedNoise(evidence), route_evidence, excuses)
+        return _RunKnowledge(routes, LearnedNoise(evidence), route_evidence, excuses, calls)
 
 
 class _RunKnowledge(NamedTuple):
@@ -169,10 +184,12 @@ class _RunKnowledge(NamedTuple):
     noise: LearnedNoise
     route_evidence: RouteEvidence
     excuses: LearnedExcuses
+    calls: CallEvidence
 
     def decide(self, facts: ExchangeFacts, route: MergedRoute) -> Decision:
-        excused = self.excuses.apply(facts, RouteNames(facts.route, *route))
-        return self.route_evidence.review(decide(excused, route.text, self.noise), facts, route.text)
+        excused = self.calls.apply(self.excuses.apply(facts, RouteNames(facts.route, *route)))
+        decision = name_causes(decide(excused, route.text, self.noise), excused)
+        return self.route_evidence.review(decision, facts, route.text)
 
 
 class RecordResult(NamedTuple):

@@ -37,6 +37,7 @@ class Step(StrEnum):
     ALLOW_WRITES = "allow_writes"
     CREDENTIALS = "credentials"
     TRAFFIC = "traffic"
+    OWN_CREDENTIALS = "own_credentials"
 
 
 _ACTIONS = {
@@ -47,6 +48,12 @@ _ACTIONS = {
     Step.ALLOW_WRITES: "let the candidate see the logins and other writes, with --allow-writes ROUTE",
     Step.CREDENTIALS: "check that a user can log in to the candidate, and give it test credentials: candidate.headers",
     Step.TRAFFIC: "compare more requests on these routes",
+    Step.OWN_CREDENTIALS: "if the targets have credentials of their own, list the service in outbound.own_credentials",
+}
+ACTIONS_BY_CAUSE: dict[str, str] = {
+    Cause.TIMED_CALL: "have the service pass `baggage` on; or if it is a background job's, paste this rule",
+    Cause.STRAY_CALL: "if a request caused it, have the service pass `baggage` on; if it is intended, paste this rule",
+    Cause.LATE_CALL: "raise outbound.linger, up to 5s; or if it need not be compared, paste this rule into the config",
 }
 _OR_LEARN_AGAIN = "; or run `mirror learn` again, on more traffic with production's own version as the candidate"
 
@@ -109,10 +116,10 @@ class UnsettledTable:
         if totals.examples:
             row.kind = totals.examples[0].kind
             row.example = totals.examples[0].unpack(place, self._marker_header)
-        entries = _ignore_entries(place, routes, row.example)
+        entries = [place] if cause == Cause.TIMED_CALL else _ignore_entries(place, routes, row.example)
         step = _choose_step(place, cause, setup, totals.is_learnable, has_rule=bool(entries))
         row.step = step
-        row.action = _ACTIONS[step]
+        row.action = ACTIONS_BY_CAUSE.get(cause) or _ACTIONS[step]
         if step == Step.BASELINE and setup.has_learned_file and totals.is_learnable and not setup.is_replay:
             row.action += _OR_LEARN_AGAIN
         if step == Step.RULE:
@@ -122,6 +129,10 @@ class UnsettledTable:
 
 def _choose_step(place: str, cause: str, setup: RunSetup, is_learnable: bool, has_rule: bool) -> Step:
     """Prefers a step that brings evidence to a rule, which only takes the user's word."""
+    if cause == Cause.CREDENTIAL:
+        return Step.OWN_CREDENTIALS
+    if cause == Cause.TIMED_CALL:
+        return Step.RULE
     if cause == Cause.NOT_MODIFIED:
         return Step.UNCONDITIONAL
     if cause == Cause.REFUSED:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from mirror import route_counts
+from mirror import outside_calls, route_counts
 from mirror.capture import heartbeat
 from mirror.capture.manifest import Manifest, encode_manifest, mark_outdated, write_manifest
 from mirror.capture.record import format_time
@@ -99,6 +99,7 @@ class RunManifests:
         for outcome, reason, count in update.unrecorded:
             self._count(outcome, reason, count)
         self.current.routes = route_counts.bound(self.current.routes + update.routes)
+        self.current.outside_calls = outside_calls.add_up(self.current.outside_calls + update.outside_calls)
         self.current.note_deleted(update.deleted)
         self.current.only_in_store += update.only_in_store
         self._writer_position = update.position or self._writer_position

@@ -18,7 +18,8 @@ from redact import Key
 _NEEDS_RESTART = (
     *("proxy.listen", "proxy.out_of_path", "proxy.processes", "admin.listen"),
     *("capture.enabled", "capture.dir", "capture.store"),
-    *("primary.outbound", "candidate.outbound", "baseline.outbound", "outbound.linger", "outbound.allow_remote"),
+    *("primary.outbound", "candidate.outbound", "baseline.outbound", "outbound.allow_remote"),
+    *("outbound.linger", "outbound.late_wait"),
 )
 
 # For each file, values that change when it does. They are None if it is missing, and empty if it is no regular file.

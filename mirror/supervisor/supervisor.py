@@ -128,7 +128,7 @@ class Supervisor:
         drain_time = proxy.drain_timeout
         if "primary" in self._outbound:  # production's calls are drained after the clients
             outbound = self._config.settings.outbound
-            drain_time += outbound.linger + (outbound.drain_delay or 0) + proxy.drain_timeout
+            drain_time += outbound.linger + outbound.late_wait + (outbound.drain_delay or 0) + proxy.drain_timeout
         await self._children.stop(drain_time)
 
     def _on_interrupt(self) -> None:

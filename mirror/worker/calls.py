@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mirror.capture.calls import route_of_call
+from mirror.config.outbound import OutboundSettings
 from mirror.exchange import Calls, OutboundCall
 from mirror.outbound.attribution import Attribution, request_id
 from mirror.pipeline.calls.answering import MAX_CALLS, PASS_BAGGAGE_ON, Warn
@@ -22,6 +23,7 @@ _MAX_SILENCE = 10.0  # seconds without such a report, after which the supervisor
 _MAX_POLL_GAP = 0.5  # seconds; in a longer gap we were held up ourselves, and reports may be waiting unread
 _OVERHEAD = 1000  # bytes of objects around a call or a copy
 _MAX_REMEMBERED = 10_000  # ambiguous calls, and requests that have been passed on
+_MAX_JOINABLE = 500  # requests that have been passed on, and that a late call may still join
 _MAX_NEARBY = 200  # of the latest calls that only their time has tied to a request
 
 
@@ -31,6 +33,7 @@ class _Entry:
     call: OutboundCall | None = None  # until it has ended
     size: int = _OVERHEAD
     is_contested: bool = False
+    joins: Calls | None = None  # those of its request, if that was passed on just before it began
 
 
 class CallJoiner:
@@ -38,7 +41,7 @@ class CallJoiner:
 
     def __init__(
         self,
-        linger: float,
+        settings: OutboundSettings,
         max_bytes: int,
         clock: Clock,
         on_exchange: Callable[[int, Copy, Calls | None], None],
@@ -46,7 +49,9 @@ class CallJoiner:
         warn: Warn,
     ) -> None:
         """`max_bytes` limits the copies, and again the calls."""
-        self._linger = linger
+        self.expects_late_calls = False  # then each copy is held for long enough to have them
+        self._linger = settings.linger
+        self._late_limit = settings.late_limit
         self._max_bytes = max_bytes
         self._clock = clock
         self._on_exchange = on_exchange
@@ -60,6 +65,7 @@ class CallJoiner:
         self._by_time = deque[_Entry](maxlen=_MAX_NEARBY)
         self._ambiguous: list[float] = []  # when each such call began, sorted
         self._passed_on = OrderedDict[str, None]()
+        self._joinable = OrderedDict[str, tuple[float, Calls]]()  # the latest of them, each with when it ended
         self._lost_until = 0.0
         self._heard_until = self._polled_at = 0.0
         self._silence = 0.0  # seconds for which we have listened since the last report
@@ -69,12 +75,14 @@ class CallJoiner:
         return bool(self._copies)
 
     @property
+    def hold(self) -> float:
+        """The seconds for which a copy is held after its reply."""
+        return self._late_limit if self.expects_late_calls else self._linger
+
+    @property
     def holds_from(self) -> float:
         """The time, by the monotonic clock, at which the first exchange that is held here ended."""
         return _ended(self._copies[0][1]) if self._copies else math.inf
-
-    def has_open_unowned_call(self) -> bool:
-        return any(not (entry.call or entry.start.owner in self._by_owner) for entry in self._entries.values())
 
     def note_loss(self, until: float) -> None:
         """Notes that calls which began up to this time, by the monotonic clock, may be missing."""
@@ -90,26 +98,31 @@ class CallJoiner:
         while self._call_bytes > self._max_bytes:
             oldest = next(iter(self._entries.values()))
             self.note_loss(oldest.start.started)
+            if oldest.joins:
+                oldest.joins.lost = Reason.CALLS_NOT_RECORDED
             self._remove(oldest)
 
     def add_copy(self, link: int, copy: Copy) -> None:
         self._copies.append((link, copy))
         self._copy_bytes += _OVERHEAD + copy.size
         while self._copy_bytes > self._max_bytes:
-            self._pass_on_first(is_complete=False)
+            self._pass_on_first(self._is_complete(self._copies[0][1], self._linger))
 
     def pass_on(self, heard_until: float, is_last: bool = False) -> None:
         """Passes on the exchanges that are complete. Every call that began before `heard_until` has been added."""
         self._measure_silence(heard_until)
         while self._copies:
             copy = self._copies[0][1]
-            closes_at = _ended(copy) + self._linger
-            owned = self._by_owner.get(request_id(copy.source, copy.seq), ())
-            is_complete = (is_last or heard_until >= closes_at) and all(entry.call for entry in owned)
-            is_overdue = heard_until > closes_at + _MAX_WAIT or self._silence > _MAX_SILENCE
+            is_complete = self._is_complete(copy, -math.inf if is_last else self.hold)
+            is_overdue = heard_until > _ended(copy) + self.hold + _MAX_WAIT or self._silence > _MAX_SILENCE
             if not (is_complete or is_last or is_overdue):
                 return
             self._pass_on_first(is_complete)
+
+    def _is_complete(self, copy: Copy, wait: float) -> bool:
+        """Whether every call has ended that began for this exchange within so many seconds of its reply."""
+        owned = self._by_owner.get(request_id(copy.source, copy.seq), ())
+        return self._heard_until - wait >= _ended(copy) and all(entry.call for entry in owned)
 
     def _measure_silence(self, heard_until: float) -> None:
         now = self._clock.monotonic()
@@ -123,7 +136,7 @@ class CallJoiner:
         entry = self._entries[start.source, start.number] = _Entry(start)
         self._call_bytes += entry.size
         if start.owner in self._passed_on:
-            self._warn("primary", "call_too_late", "raise outbound.linger to record calls that follow a reply so late")
+            self._begin_late(entry)
         elif start.owner:
             self._by_owner[start.owner].append(entry)
         if start.attribution == Attribution.TIME:
@@ -134,6 +147,26 @@ class CallJoiner:
             if len(self._ambiguous) > 2 * _MAX_REMEMBERED:
                 self.note_loss(self._ambiguous[_MAX_REMEMBERED])
                 del self._ambiguous[:_MAX_REMEMBERED]
+
+    def _begin_late(self, entry: _Entry) -> None:
+        """Takes a call whose request has been passed on. It may still be in time for that request's record."""
+        ended, calls = self._joinable.get(entry.start.owner, (-math.inf, None))
+        if calls and entry.start.started <= ended + self._late_limit:
+            self.expects_late_calls = True
+            entry.joins = calls
+            calls.awaited += 1
+
+    def _end_unheld(self, entry: _Entry, call: OutboundCall) -> None:
+        """Takes a call for which no copy is held or expected."""
+        calls = entry.joins
+        if calls:
+            calls.awaited -= 1
+        if calls and not calls.is_closed and len(calls.made) < MAX_CALLS:
+            calls.made.append(call)
+            return
+        if entry.start.owner:
+            self._warn("primary", "call_too_late", "raise outbound.linger to record calls that follow a reply so late")
+        self._on_unowned(call)
 
     def _end(self, entry: _Entry, copy: CallCopy) -> None:
         request = request_of(copy.method, copy.target, copy.request.fields, _body(copy.request))
@@ -156,7 +189,7 @@ class CallJoiner:
         self._call_bytes += size
         if entry.start.owner not in self._by_owner:
             self._remove(entry)
-            self._on_unowned(entry.call)
+            self._end_unheld(entry, entry.call)
 
     def _remove(self, entry: _Entry) -> None:
         del self._entries[entry.start.source, entry.start.number]
@@ -185,6 +218,10 @@ class CallJoiner:
             calls.lost = Reason.AMBIGUOUS_CALLS
         elif not is_complete or copy.started <= self._lost_until or len(entries) > MAX_CALLS:
             calls.lost = Reason.CALLS_NOT_RECORDED
+        oldest_joinable = _ended(copy) - self._late_limit
+        self._joinable[owner] = (_ended(copy), calls)
+        while len(self._joinable) > _MAX_JOINABLE or next(iter(self._joinable.values()))[0] < oldest_joinable:
+            self._joinable.popitem(last=False)
         self._on_exchange(link, copy, None if copy.lost else calls)
 
     def _nearby(self, copy: Copy, owner: str) -> list[OutboundCall]:

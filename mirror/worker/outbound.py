@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import Callable
 
 from mirror.exchange import Calls, OutboundCall
+from mirror.outbound.attribution import Attribution
 from mirror.outbound.tls import ServerContexts
+from mirror.outside_calls import OutsideCalls, Server
 from mirror.pipeline.calls.outbound import Outbound
+from mirror.pipeline.calls.outside import describe_outside
 from mirror.pipeline.clock import Clock
 from mirror.process.child import SupervisorConnection, inherited_listeners
 from mirror.process.messages import Copy
 from mirror.worker.calls import CallJoiner
 from mirror.worker.intake import Intake
 from mirror.worker.settings import WorkerSettings
+from mirror.worker.sink import make_sealer
 
 _POLL_INTERVAL = 0.01  # seconds, while copies are held
 
@@ -26,22 +30,24 @@ class LiveOutbound:
         clock: Clock,
         intake: Intake,
         on_exchange: Callable[[int, Copy, Calls | None], None],
+        on_outside: Callable[[OutsideCalls], None],
     ) -> None:
         """It takes over what the intake passes on."""
         settings = config.settings
         self._parent = parent
         self._clock = clock
         self._intake = intake
-        self._linger = settings.outbound.linger
+        self._on_exchange = on_exchange
+        self._on_outside = on_outside
         self._timer: asyncio.TimerHandle | None = None
-        self._may_share_raw_replies = not settings.candidate.redact_requests
-        self.targets = Outbound(settings, clock, self._warn) if settings.candidate.outbound else None
+        self.targets = (
+            Outbound(settings, clock, self._warn, self._count_outside) if settings.candidate.outbound else None
+        )
         if self.targets:
             self.targets.listen(inherited_listeners(), ServerContexts(config.leaves).tls_for)
         limit = settings.proxy.queue_limit
-        self.joiner = CallJoiner(settings.outbound.linger, limit, clock, on_exchange, self._on_unowned, self._warn)
-        if self.targets:
-            self.targets.strays.production_has_open_call = self.joiner.has_open_unowned_call
+        self.joiner = CallJoiner(settings.outbound, limit, clock, self._pass_on, self._on_unowned, self._warn)
+        self._take_settings(config)
         intake.on_copy = self._hold
         intake.on_calls = self.joiner.add_calls
 
@@ -52,10 +58,10 @@ class LiveOutbound:
 
     def has_backlog(self) -> bool:
         """Whether copies have arrived whose linger is over, and that are still to be passed on."""
-        return self._intake.has_backlog() or self.joiner.holds_from + self._linger < self._clock.monotonic()
+        return self._intake.has_backlog() or self.joiner.holds_from + self.joiner.hold < self._clock.monotonic()
 
     def configure(self, config: WorkerSettings) -> None:
-        self._may_share_raw_replies = not config.settings.candidate.redact_requests
+        self._take_settings(config)
         if self.targets:
             self.targets.configure(config.settings, ServerContexts(config.leaves).tls_for)
 
@@ -66,6 +72,17 @@ class LiveOutbound:
     async def close(self) -> None:
         if self.targets:
             await self.targets.close()
+
+    def _take_settings(self, config: WorkerSettings) -> None:
+        self._settings = config.settings
+        self._redactor = make_sealer(config).redactor
+        # Without a candidate, a copy becomes a record at once, and nothing is lost by holding it.
+        self.joiner.expects_late_calls = config.settings.candidate.url is None
+
+    def _pass_on(self, link: int, copy: Copy, calls: Calls | None) -> None:
+        if calls and self._settings.candidate.redact_requests:  # then the record is made before the sending
+            calls.is_closed = True
+        self._on_exchange(link, copy, calls)
 
     def _hold(self, link: int, copy: Copy) -> None:
         self.joiner.add_copy(link, copy)
@@ -82,8 +99,13 @@ class LiveOutbound:
 
     def _on_unowned(self, call: OutboundCall) -> None:
         """Production may fetch a token or its settings outside any request, and a target then does so too."""
-        if self.targets:
-            self.targets.note_unowned(call, self._may_share_raw_replies)
+        if self.targets and not self._settings.candidate.redact_requests:
+            self.targets.cache.add([call])
+        if call.attribution != Attribution.AMBIGUOUS:
+            self._count_outside("primary", call)
+
+    def _count_outside(self, server: Server, call: OutboundCall) -> None:
+        self._on_outside(describe_outside(server, call, self._redactor, self._settings))
 
     def _warn(self, server: str, event: str, advice: str) -> None:
         self._parent.warn(event, reason=server, advice=advice)

@@ -6,11 +6,13 @@ import math
 import time
 from collections import Counter
 
+from mirror import outside_calls
 from mirror.capture.record import parse_time
 from mirror.capture.retention import Deleted, trim
 from mirror.capture.seal import Redacted
 from mirror.capture.segments import SegmentWriter
 from mirror.config.settings import CaptureSettings
+from mirror.outside_calls import OutsideCalls
 from mirror.process.child import REPORT_INTERVAL, SupervisorConnection
 from mirror.process.messages import ManifestUpdate
 from mirror.process.meter import Meter
@@ -41,6 +43,7 @@ class Recorder:
         self.accounted_by_link = Counter[int]()
         self._unrecorded = Counter[tuple[str, str]]()  # by outcome and reason
         self._routes: list[RouteCount] = []
+        self._outside_calls: list[OutsideCalls] = []
         self._closing = asyncio.Event()
         self._flushing = asyncio.create_task(self._flush_until_closed())
 
@@ -67,6 +70,9 @@ class Recorder:
     def count_on_route(self, began: float, route: str, outcome: str, reason: str, count: int = 1) -> None:
         self._routes.append(RouteCount(began, began, route, outcome, reason, count))
         self._routes = bound(self._routes)
+
+    def count_outside(self, calls: OutsideCalls) -> None:
+        self._outside_calls = outside_calls.add_up([*self._outside_calls, calls])
 
     async def close(self) -> None:
         self._closing.set()
@@ -117,6 +123,7 @@ class Recorder:
         for record in records[written:]:
             self._count_unwritten(record)
         routes, self._routes = self._routes, []
+        outside, self._outside_calls = self._outside_calls, []
         deleted, self._deleted = self._deleted, []
         lost_records = sum(segment.records for segment in deleted if not segment.was_shipped)
         if lost_records:
@@ -126,6 +133,7 @@ class Recorder:
             accounted_for=accounted,
             unrecorded=[(outcome, reason, count) for (outcome, reason), count in unrecorded.items()],
             routes=add_up(sorted(routes), _ROUTE_TICK),
+            outside_calls=outside,
             deleted=[segment.name for segment in deleted],
             only_in_store=sum(segment.records for segment in deleted if segment.was_shipped),
             position=self._writer.position,

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from mirror import crash
 from mirror.capture.seal import Redacted, Sealer
 from mirror.decide.loss import NO_SUCH_ROUTE
+from mirror.outside_calls import OutsideCalls
 from mirror.pipeline.clock import Clock
 from mirror.process.child import SupervisorConnection
 from mirror.process.fork import OverLimit
@@ -72,6 +73,8 @@ class LiveSink:
 
     def write(self, job: LiveJob, sealed: Redacted) -> None:
         self._in_progress.discard(job)
+        if job.primary.calls:
+            job.close_calls()
         comparison = sealed.record.comparison
         outcome = comparison.outcome if comparison else "skipped"
         if comparison is None:
@@ -115,6 +118,12 @@ class LiveSink:
             route = route.partition("#")[0]
         if stub.count:
             self._count_on_route(stub.time, stub.started, route, reason, stub.count)
+
+    def count_outside(self, calls: OutsideCalls) -> None:
+        if self._stats:
+            self._stats.count_outside(calls)
+        if self._recorder:
+            self._recorder.count_outside(calls)
 
     def settle_link(self, link: int, missing: int, clock: Clock) -> None:
         """Counts the copies that a serving process reported as sent, and that died with it. So did their stubs.

@@ -4,9 +4,11 @@ from bisect import bisect_right
 
 from msgspec import msgpack
 
+from mirror import outside_calls
 from mirror.capture.record import Record
 from mirror.config.settings import can_keep_route_labels
 from mirror.decide.loss import NO_SUCH_ROUTE
+from mirror.outside_calls import OutsideCalls
 from mirror.pipeline.clock import Clock
 from mirror.process.meter import Meter
 from mirror.report.batches import SLOTS_PER_SECOND, EvidenceBatch, TimeSlot
@@ -75,6 +77,10 @@ class LiveStats:
         """Says on which route, and when, dropped copies were. The totals get them separately."""
         _, groups = self._slot_at(started)
         groups.merge(RecordGroup(self._classifier.classify_unrecorded(route, "dropped", reason), count))
+
+    def count_outside(self, calls: OutsideCalls) -> None:
+        slot, _ = self._slot_at(self._clock.monotonic())
+        slot.outside_calls = outside_calls.add_up([*slot.outside_calls, calls])
 
     def take_evidence(self) -> bytes:
         """Returns the encoded evidence since the last call, and moves the counts of each route into the meter."""

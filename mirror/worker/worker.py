@@ -36,7 +36,9 @@ class Worker:
         if config.settings.primary.outbound:
             from mirror.worker.outbound import LiveOutbound  # most workers need none of it
 
-            self._outbound = LiveOutbound(config, parent, self._clock, self.intake, self._submit)
+            self._outbound = LiveOutbound(
+                config, parent, self._clock, self.intake, self._submit, self._sink.count_outside
+            )
         self._run = self._start_run(config)
         self._ending: dict[Run, asyncio.Task[None]] = {}
         self._settling: set[asyncio.Task[None]] = set()

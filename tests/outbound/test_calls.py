@@ -314,9 +314,10 @@ def caching(every):
 
 
 def test_a_warm_and_a_cold_cache_make_no_difference(tmp_path):
-    run, report = mirrored(caching(3), caching(2), orders(6))
+    own = {"outbound__own_credentials": "pay.test:443"}
+    run, report = mirrored(caching(3), caching(2), orders(6), **own)
     assert counts(report) == {"matched": 6}
-    assert counts(replay_calls(tmp_path, run.sealed[1:], caching(99))) == {"matched": 5}
+    assert counts(replay_calls(tmp_path, run.sealed[1:], caching(99), **own)) == {"matched": 5}
 
 
 @pytest.mark.long
@@ -448,7 +449,12 @@ def test_a_record_with_calls_fits_the_schema():
         ({"outbound__record": "a:1", "outbound__safe": "a:1"}, "keep it in one"),
         ({"outbound__token_routes": ["login"]}, "is not a route"),
         (
-            {"outbound__record": "a:1", "candidate__outbound": "7002", "baseline__url": "http://old.test"},
+            {
+                "outbound__record": "a:1",
+                "candidate__outbound": "7002",
+                "baseline__url": "http://old.test",
+                "candidate__url": "http://new.test",
+            },
             "for both or for neither",
         ),
     ],
@@ -485,7 +491,9 @@ def test_a_service_that_hung_up_on_production_hangs_up_on_the_target():
 def test_a_worker_that_is_late_waits_for_the_calls_that_it_has_not_read_yet():
     clock = FakeClock()
     passed_on = []
-    joiner = CallJoiner(0.25, 10**6, clock, lambda *exchange: passed_on.append(exchange[2].lost), None, None)
+    joiner = CallJoiner(
+        settings_with().outbound, 10**6, clock, lambda *exchange: passed_on.append(exchange[2].lost), None, None
+    )
     ended = clock.monotonic() - 5
     for seq in range(2):
         joiner.add_copy(1, Copy(0, ended, seq, 0, False, b"GET", b"/", MessageCopy(b""), 200, None, ""))

@@ -102,3 +102,31 @@ def test_comparing_goes_on_after_a_reload_and_with_a_new_worker_and_the_calls_ar
         assert b"/v1/charges" not in sidecar.written()
     report = mirror_json("report", sidecar.capture, "--identity", keys.file_in(tmp_path))
     assert (titles(report), sum(report["calls"].values())) == ([], report["counts"]["matched"])
+
+
+@pytest.mark.parametrize(("is_traced", "verdict"), [(True, "fail"), (False, "inconclusive")])
+def test_a_second_charge_after_the_last_reply_bars_a_pass_in_the_gate_the_report_and_a_replay(
+    tmp_path, is_traced, verdict
+):
+    old_calls, new_calls = free_addresses()
+    with contextlib.ExitStack() as stack:
+        provider = stack.enter_context(program("provider"))
+        old = stack.enter_context(program("shop", f"http://{old_calls}", 1))
+        new = stack.enter_context(program("shop", f"http://{new_calls}", 1, 0.6))
+        config = f"""
+            outbound = {{record = ["{provider.url}"], linger = "50ms", late_wait = "3s"}}
+            candidate.allow_writes = ["*"]
+            gate.min_compared = 1
+        """
+        flags = ["--primary-outbound", old_calls, "--candidate-outbound", new_calls, "--admin", "127.0.0.1:0"]
+        sidecar = stack.enter_context(Sidecar(tmp_path, old, new, *flags, config=config))
+        sidecar.ask(order(500, is_traced))
+        eventually(lambda: sidecar.admin.gate()["verdict"] == "pass")
+        sidecar.ask(order(checkout.LAST_CENTS, is_traced))
+        eventually(lambda: sidecar.admin.gate()["verdict"] == verdict)
+        live = sidecar.report()
+        target = ["--candidate", new.url, "--candidate-outbound", new_calls, "--config", tmp_path / "mirror.toml"]
+        replayed = mirror_json("replay", sidecar.capture, *target, "--order", "recorded", "--dir", tmp_path / "replay")
+    for report in (live, replayed, mirror_json("report", tmp_path / "replay")):
+        assert report["verdict"] == verdict
+        assert [row["place"].rpartition("/")[2] for row in report["findings"] or report["unsettled"]] == ["charges"]

@@ -1,7 +1,6 @@
 """Calls that come late, are retried, or have something sensitive in their host or path."""
 
 import itertools
-import json
 import random
 import string
 import uuid
@@ -15,7 +14,8 @@ from mirror.wire.address import Address
 from mirror.wire.fields import from_pairs
 from mirror.worker.calls import CallJoiner
 from tests.support import calls
-from tests.support.calls import CallingRun, replay_calls
+from tests.support.calls import CallingRun, findings, replay_calls, written
+from tests.support.pipeline import settings_with
 
 CHARGES = "call POST pay.test:443/v1/charges"
 
@@ -25,14 +25,6 @@ def mirrored(production, candidate, provider=lambda *_: {}, count=2, interval=1.
     return run, run.mirror([("POST /checkout", {"n": n}) for n in range(count)], interval)
 
 
-def findings(report):
-    return [f"{found['kind']} {found['place']} {found.get('transition', '')}".strip() for found in report["findings"]]
-
-
-def written(run, report):
-    return b"".join(sealed.line for sealed in run.sealed).decode() + json.dumps(report)
-
-
 def calling(*lines):
     async def handle(context):
         for line in lines:
@@ -40,27 +32,6 @@ def calling(*lines):
         return {}
 
     return handle
-
-
-async def charging_late(context):
-    context.later(0.6, "POST /v1/charges", {"amount": 5})
-    return {}
-
-
-@pytest.mark.parametrize("propagates", [True, False])
-def test_a_write_after_the_linger_bars_a_pass_unless_production_makes_such_writes_too(propagates):
-    options = {"count": 3, "propagates": propagates}
-    _, report = mirrored(calling(), charging_late, **options)
-    assert report["verdict"] == "inconclusive"
-    assert CHARGES in json.dumps(report)
-    assert mirrored(charging_late, charging_late, **options)[1]["verdict"] == "pass"
-    assert mirrored(calling(), charging_late, compare__ignore=CHARGES, **options)[1]["verdict"] == "pass"
-
-
-def test_a_late_write_waits_for_productions_slow_one():
-    run = CallingRun(charging_late, charging_late, lambda *_: {})
-    run.call_duration = 2.5
-    assert run.mirror([("POST /checkout", {"n": n}) for n in range(5)])["verdict"] == "pass"
 
 
 def test_an_idempotency_key_may_be_used_again_only_where_production_does_so(tmp_path):
@@ -110,10 +81,29 @@ def test_a_write_that_only_mentions_a_grant_is_no_token_request(body):
     assert findings(mirrored(writing(1), writing(2), count=1)[1]) == [f"added {CHARGES} doubled"]
 
 
+@pytest.mark.parametrize(
+    ("statuses", "old", "new", "expected"),
+    [
+        ([200], 1, 2, ["added call GET pay.test:443/rates doubled"]),
+        ([404], 2, 3, ["added call GET pay.test:443/rates doubled"]),
+        ([200], 2, 1, []),
+        ([503], 1, 3, []),
+        ([0], 1, 2, []),
+        ([503, 200], 2, 2, []),
+    ],
+)
+def test_a_read_is_doubled_if_it_is_repeated_after_a_reply_that_no_client_retries(statuses, old, new, expected):
+    replies = itertools.cycle(statuses)
+    _, report = mirrored(calling(*["GET /rates"] * old), calling(*["GET /rates"] * new), lambda *_: next(replies), 1)
+    assert (report["verdict"], findings(report)) == ("fail" if expected else "pass", expected)
+
+
 def test_a_worker_that_was_held_up_does_not_take_that_for_the_serving_process_being_silent():
     clock = SimpleNamespace(monotonic=lambda: now)
     passed_on = []
-    joiner = CallJoiner(0.25, 10**6, clock, lambda *exchange: passed_on.append(exchange[2].lost), None, None)
+    joiner = CallJoiner(
+        settings_with().outbound, 10**6, clock, lambda *exchange: passed_on.append(exchange[2].lost), None, None
+    )
     message = MessageCopy(b"", b"")
     joiner.add_copy(0, Copy(0, 100, 0, 0.1, False, b"GET", b"/", message, 200, message, ""))
     for now in (100.2, 160, 220):  # noqa: B007  the clock reads it
@@ -131,16 +121,6 @@ def test_a_random_id_without_a_digit_in_a_path_is_paired():
     assert mirrored(upload, upload)[1]["verdict"] == "pass"
     _, report = mirrored(calling("POST /createPaymentIntent"), calling("POST /cancelPaymentIntent"))
     assert sorted(found["kind"] for found in report["findings"]) == ["added", "removed"]
-
-
-@pytest.mark.parametrize("line", ["POST /bot1234:KEY/send", "POST /v6/KEY/latest", "POST /api/KEY", "POST /KEY"])
-@pytest.mark.long
-def test_a_key_in_a_calls_path_is_stored_nowhere_and_the_call_can_be_replayed(tmp_path, line):
-    key = random.Random(2).randbytes(16).hex()
-    service = calling(line.replace("KEY", key))
-    run, report = mirrored(service, service, count=1)
-    assert key not in written(run, report) + written(*mirrored(calling(), service, count=1))
-    assert replay_calls(tmp_path, run.sealed, service)["verdict"] == "pass"
 
 
 @pytest.mark.parametrize("path", ["/v1/getUserAccountBalanceById", "/v2/oauth2-token-introspection", "/2010-04-01/x"])

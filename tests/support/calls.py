@@ -13,6 +13,7 @@ from mirror.outbound.attribution import OpenRequests, request_id
 from mirror.outbound.baggage import with_member
 from mirror.outbound.listener import TargetCall
 from mirror.pipeline.calls.outbound import Outbound
+from mirror.pipeline.calls.outside import describe_outside
 from mirror.process.messages import CallBatch, CallCopy, CallStart, Copy, MessageCopy
 from mirror.wire.address import Address
 from mirror.wire.fields import from_pairs
@@ -21,6 +22,7 @@ from redact import Response
 from redact.model.headers import header
 from tests.support import runs
 from tests.support.fakes import FakeTarget
+from tests.support.pipeline import REDACTOR
 
 SERVICE = Address("pay.test", 443, tls=True)
 JSON = [("Content-Type", "application/json")]
@@ -38,11 +40,11 @@ class Context:
         self._baggage = baggage
         self._send = send
 
-    async def call(self, line, body=None, **headers):
+    async def call(self, line, body=None, is_traced=True, **headers):
         """Takes JSON, or a form as text. Returns the reply's `status` and `json`."""
         method, target = line.encode().split()
         pairs = [(name.replace("_", "-"), value) for name, value in headers.items()]
-        if self._baggage:
+        if self._baggage and is_traced:
             pairs.append(("baggage", self._baggage))
         if isinstance(body, str):
             pairs.append(("Content-Type", "application/x-www-form-urlencoded"))
@@ -101,16 +103,15 @@ class CallingRun(runs.LiveRun):
         self._numbers = itertools.count()
         settings = self.config.settings
         self._open = OpenRequests(settings.outbound.linger)
-        self.outbound = Outbound(settings, self.clock, self._warn)
+        self.outbound = Outbound(settings, self.clock, self._warn, self._count_outside)
         self.joiner = CallJoiner(
-            settings.outbound.linger,
+            settings.outbound,
             settings.proxy.queue_limit,
             self.clock,
             lambda *exchange: self.run.submit(*exchange),
-            lambda call: self.outbound.note_unowned(call, may_share_reply=True),
+            self._on_unowned,
             self._warn,
         )
-        self.outbound.strays.production_has_open_call = self.joiner.has_open_unowned_call
         self.call_duration = 0.02
 
     def mirror(self, requests, interval=1.0):
@@ -124,7 +125,7 @@ class CallingRun(runs.LiveRun):
                 serving.append(asyncio.create_task(self._serve(line, body)))
                 await self.clock.sleep(interval)
             await asyncio.gather(*serving)
-            await self.clock.sleep(3)
+            await self.clock.sleep(6)
             polling.cancel()
 
         report = self.play(script)
@@ -177,15 +178,36 @@ class CallingRun(runs.LiveRun):
         self.joiner.add_calls(CallBatch(ended=[copy]))
         return status, reply
 
+    def _on_unowned(self, call):
+        self.outbound.cache.add([call])
+        if call.attribution != "ambiguous":
+            self._count_outside("primary", call)
+
+    def _count_outside(self, server, call):
+        self.outside_calls.append(describe_outside(server, call, REDACTOR, self.config.settings))
+
     def _warn(self, server, event, _advice):
         self.warnings.append(f"{server} {event}")
 
 
-def replay_calls(folder, sealed, candidate, baseline=None, propagates=True, **values):
-    """Replays records whose calls are answered, and returns the report as parsed JSON."""
+def replay_calls(folder, sealed, candidate, baseline=None, propagates=True, outside=(), **values):
+    """Replays records whose calls are answered, and returns the report. `outside` is what their manifest has."""
     replays = []
+
+    def on_start(replay):
+        replays.append(replay)
+        replay.calls.learn_from([SimpleNamespace(outside_calls=outside)])
+
     targets = [
         _target(name, service, lambda: replays[0].calls.outbound, lambda: replays[0]._clock, propagates)
         for name, service in (("candidate", candidate), ("baseline", baseline))
     ]
-    return runs.replay_records(folder, sealed, *targets, on_start=replays.append, **_with_defaults(baseline, values))
+    return runs.replay_records(folder, sealed, *targets, on_start=on_start, **_with_defaults(baseline, values))
+
+
+def findings(report):
+    return [f"{found['kind']} {found['place']} {found.get('transition', '')}".strip() for found in report["findings"]]
+
+
+def written(run, report):
+    return b"".join(sealed.line for sealed in run.sealed).decode() + json.dumps(report)

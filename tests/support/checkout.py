@@ -1,15 +1,21 @@
-"""A shop and its payment provider, as programs: `checkout.py provider`, or `checkout.py shop PROVIDER_URL FACTOR`.
+"""A shop and its payment provider, as programs: `checkout.py provider`, or `checkout.py shop URL FACTOR [DELAY]`.
 
 Each prints its URL first. The provider then prints each charge that it hears. The shop obeys `http_proxy`.
+With a delay, it charges an order of `LAST_CENTS` again, so many seconds after its reply.
 """
 
+import contextlib
 import json
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+LAST_CENTS = 777
+NEW_KEY = {"Idempotency-Key": "again"}
 
 
 def provider(charge, _headers):
@@ -18,7 +24,7 @@ def provider(charge, _headers):
 
 
 def shop(order, headers):
-    provider_url, factor = sys.argv[2:]
+    provider_url, factor, *delay = sys.argv[2:]
     charge = {
         "amount": order["cents"] * int(factor),
         "card": {"number": order["card"], "cvc": order["cvc"]},
@@ -35,7 +41,15 @@ def shop(order, headers):
             paid = json.load(reply)
     except urllib.error.URLError:
         return 502, {"paid": False}
+    if delay and order["cents"] == LAST_CENTS:
+        again = urllib.request.Request(f"{provider_url}/v1/charges", json.dumps(charge).encode(), own | NEW_KEY)
+        threading.Timer(float(delay[0]), charge_again, [again]).start()
     return 201, {"paid": paid["status"] == "succeeded", "charge": paid["id"], "order": str(uuid.uuid4())}
+
+
+def charge_again(request):
+    with contextlib.suppress(urllib.error.URLError):
+        urllib.request.urlopen(request).close()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -45,6 +45,7 @@ class LiveRun:
         self.records = []
         self.warnings = []
         self.errors = []
+        self.outside_calls = []
         self._unrecorded = []
         self._forks = forks
         self._open_transport = fake_transports(self.clock, candidate, baseline)
@@ -72,6 +73,7 @@ class LiveRun:
                 fold.add(record)
             for outcome, reason in self._unrecorded:
                 fold.count(outcome, reason)
+            fold.add_outside_calls(self.outside_calls)
             return json.loads(render(fold.report()))
 
     def mirror(self, requests, reply=OK, interval=0.01):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -11,9 +12,10 @@ from mirror.exchange import Answer, CallKind, Calls, OutboundCall
 from mirror.outbound.attribution import Attribution, OpenRequests
 from mirror.outbound.destination import find_listed, name_of
 from mirror.outbound.listener import HANG_UP, TargetCall, TargetReply, refusal
+from mirror.outside_calls import Server
 from mirror.pipeline.calls.cache import CallCache
 from mirror.pipeline.calls.messages import reply_for, request_of
-from mirror.pipeline.calls.pairing import Attempts, can_pair, find_nearest, find_retried, group_attempts
+from mirror.pipeline.calls.pairing import Attempts, add_attempts, can_pair, find_nearest, find_retried, group_attempts
 from mirror.pipeline.clock import Clock
 from mirror.pipeline.transport import Send
 from mirror.reasons import Failure, Reason
@@ -33,21 +35,30 @@ _NO_RECORDING = refusal(HTTPStatus.BAD_GATEWAY, "production made no such call, s
 
 # Gets a server's name, the name of an event, and advice.
 Warn = Callable[[str, str, str], None]
+# Gets a server's name, and a call of that server's that came outside any open request.
+OnOutside = Callable[[Server, OutboundCall], None]
 
 
 @dataclass(eq=False, repr=False)
 class _Handling:
-    """Holds one request while the target handles it, and for the linger afterwards."""
+    """Holds one request while the target handles it, and until its late calls have had time to come."""
 
     recording: Calls | None
     own_values: Mapping[str, str]
-    unused: list[Attempts]  # production's calls that have answered none of the target's
+    recorded: list[Attempts] = field(default_factory=list)  # production's calls
+    used: set[Attempts] = field(default_factory=set)  # those of them that have answered one of the target's
     calls: Calls = field(default_factory=Calls)
     attempts: list[Attempts] = field(default_factory=list)  # the target's
     sources: dict[Attempts, list[OutboundCall]] = field(default_factory=dict)  # what answers each attempt of these
     size: int = 0
-    is_in_flight: bool = True
+    answered: float = math.inf  # when the target replied, by the monotonic clock
     has_called: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def unused(self) -> list[Attempts]:
+        """Returns production's calls that have answered none of the target's. Late ones may have come meanwhile."""
+        known = sum(len(attempts.calls) for attempts in self.recorded)
+        add_attempts(self.recorded, self.recording.made[known:] if self.recording else ())
+        return [attempts for attempts in self.recorded if attempts not in self.used]
 
 
 class Answerer:
@@ -55,18 +66,15 @@ class Answerer:
 
     def __init__(
         self,
-        name: str,
+        name: Server,
         cache: CallCache,
         late_kinds: set[CallKind],
-        on_stray: Callable[[OutboundCall], None],
+        on_outside: OnOutside,
         clock: Clock,
         warn: Warn,
     ) -> None:
-        """It adds to `late_kinds` each kind of call that production turns out to make after its reply.
-
-        `on_stray` gets each write to a recorded service that belongs to no open request.
-        """
-        self._on_stray = on_stray
+        """It adds to `late_kinds` each kind of call that production turns out to make after its reply."""
+        self._on_outside = on_outside
         self._late_kinds = late_kinds
         self._name = name
         self._cache = cache
@@ -78,7 +86,13 @@ class Answerer:
         self._careful_requests = 0
 
     async def send(
-        self, send: Send, request_id: str, fields: bytes, recording: Calls | None, own_values: Mapping[str, str]
+        self,
+        send: Send,
+        request_id: str,
+        fields: bytes,
+        recording: Calls | None,
+        own_values: Mapping[str, str],
+        late_wait: float,
     ) -> Answer:
         """Sends a request with these header fields, and returns the answer with the calls that it causes.
 
@@ -89,7 +103,7 @@ class Answerer:
         if is_careful:
             self._careful_requests -= 1
         goes_alone = is_careful or any(call.attribution == Attribution.TIME for call in made)
-        handling = _Handling(recording, own_values, group_attempts(made))
+        handling = _Handling(recording, own_values)
         async with self._turns.take(goes_alone):
             self._handling[request_id] = handling
             self._open.begin(request_id, fields)
@@ -98,9 +112,9 @@ class Answerer:
                 if goes_alone and answer.reply:
                     await self._wait_for_late_calls(handling, is_careful)
             finally:
-                handling.is_in_flight = False
-                self._open.end(request_id, self._clock.monotonic())
-                asyncio.get_running_loop().call_later(self._open.linger, self._forget, request_id, handling)
+                handling.answered = self._clock.monotonic()
+                self._open.end(request_id, handling.answered)
+                asyncio.get_running_loop().call_later(late_wait, self._forget, request_id, handling)
         answer.calls = handling.calls
         return answer
 
@@ -117,12 +131,15 @@ class Answerer:
         if not is_listed:
             self._warn(self._name, "call_to_unlisted_service", "add the service to outbound.record or outbound.safe")
         handling = self._handling.get(owner)
+        if handling and handling.calls.is_closed:
+            handling = None
         source = self._find_source(handling, call, incoming.size) if handling else self._without_request(call)
-        if is_listed and not (handling or attribution == Attribution.AMBIGUOUS or self._cache.is_cacheable(call)):
-            self._on_stray(call)
+        if not (handling or attribution == Attribution.AMBIGUOUS):
+            self._on_outside(self._name, call)
         reply = _reply_from(source, call, handling) if source else _NO_RECORDING
         if source:
             call.failure = ""
+            self._cache.note_issued(source)
             self._cache.note_made(self._name, source)
             self._cache.note_made(self._name, call)
         call.reply = Response(reply.status)
@@ -132,7 +149,7 @@ class Answerer:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._open.linger):
                 while is_careful or not all(
-                    self._cache.has_made(self._name, unused.first) for unused in handling.unused
+                    self._cache.has_made(self._name, unused.first) for unused in handling.unused()
                 ):
                     handling.has_called.clear()
                     await handling.has_called.wait()
@@ -157,20 +174,20 @@ class Answerer:
             handling.attempts.append(attempts)
             handling.sources[attempts] = self._choose_sources(handling, attempts)
         sources = handling.sources[attempts]
-        if not sources and handling.recording is None:
+        if not sources and (handling.recording is None or handling.recording.awaited):
             handling.calls.lost = Reason.CALLS_NOT_RECORDED
         return sources[min(len(attempts.calls), len(sources)) - 1] if sources else None
 
     def _choose_sources(self, handling: _Handling, attempts: Attempts) -> list[OutboundCall]:
         """Prefers an equal call of this request, then an equal read of any request, then the nearest of this one."""
         call = attempts.first
-        nearest = find_nearest(handling.unused, attempts)
+        nearest = find_nearest(handling.unused(), attempts)
         if not (nearest and nearest.content == attempts.content):
             is_own_token = nearest and self._cache.is_token_request(call)
             if not is_own_token and (cached := self._cache.find(call)):
                 return [cached]
         if nearest:
-            handling.unused.remove(nearest)
+            handling.used.add(nearest)
             return nearest.calls
         recording = handling.recording
         if recording is None or any(can_pair(own, call) and not own.is_contested for own in recording.made):
@@ -189,10 +206,10 @@ class Answerer:
             return None
         self._warn(self._name, "call_ambiguous", PASS_BAGGAGE_ON)
         self._careful_requests = _CAREFUL_REQUESTS
-        possible = [handled for handled in self._handling.values() if handled.is_in_flight] or list(
-            self._handling.values()
-        )
-        is_recorded = any(can_pair(unused.first, call) for handled in possible for unused in handled.unused)
+        now = self._clock.monotonic()
+        recent = [handled for handled in self._handling.values() if handled.answered >= now - self._open.linger]
+        possible = [handled for handled in recent if handled.answered == math.inf] or recent
+        is_recorded = any(can_pair(unused.first, call) for handled in possible for unused in handled.unused())
         for handling in possible:
             handling.calls.lost = Reason.AMBIGUOUS_CALLS
             if not (is_recorded or handling.calls.doubtful):

@@ -19,7 +19,21 @@ _MISSES_OF_WARM_CACHE = 2  # a candidate that leaves a read out more often has d
 _CLIENT_CREDENTIALS = re.compile(
     rb'(?i)(?:\A|&)grant_type=client_credentials\b|"grant_?type"\s*:\s*"client_credentials"'
 )
+_MAX_TOKEN_REPLY = 16 * 1024  # bytes
+_TOKEN_FIELD = re.compile(rb'(?i)token"\s*:\s*"([^"]+)"')
+_LONG_WORD = re.compile(rb"[\w.~+/-]{8,}=*")
 _parse_route = lru_cache(256)(Route.parse)
+
+
+def is_cacheable(call: OutboundCall, settings: OutboundSettings) -> bool:
+    return is_read(call) or _is_token_request(call, settings)
+
+
+def _is_token_request(call: OutboundCall, settings: OutboundSettings) -> bool:
+    if call.request.method == "POST" and _CLIENT_CREDENTIALS.search(body_of(call.request)):
+        return True
+    method, path = call.request.method, segments(call.request.target)
+    return any(_parse_route(route).matches(method, path) for route in settings.token_routes)
 
 
 class CallCache:
@@ -28,20 +42,18 @@ class CallCache:
     def __init__(self, settings: OutboundSettings) -> None:
         self.settings = settings
         # If production's calls come from records, this redacts a target's call so that it can be found among them.
-        self.redact: Callable[[Request], Request] | None = None
+        self.redact: Callable[[OutboundCall], Request] | None = None
         self._latest = OrderedDict[Hashable, OutboundCall]()
         self._bytes = 0
         self._made = OrderedDict[int, None]()  # digests of a server's name with a call of its
         self._misses = Counter[CallKind]()
+        self._issued = OrderedDict[int, None]()  # digests of the tokens in replies that a target was given
 
     def is_cacheable(self, call: OutboundCall) -> bool:
-        return is_read(call) or self.is_token_request(call)
+        return is_cacheable(call, self.settings)
 
     def is_token_request(self, call: OutboundCall) -> bool:
-        if call.request.method == "POST" and _CLIENT_CREDENTIALS.search(body_of(call.request)):
-            return True
-        method, path = call.request.method, segments(call.request.target)
-        return any(_parse_route(route).matches(method, path) for route in self.settings.token_routes)
+        return _is_token_request(call, self.settings)
 
     def add(self, calls: Iterable[OutboundCall]) -> None:
         """Takes production's calls."""
@@ -60,7 +72,7 @@ class CallCache:
             return None
         found = self._latest.get(self._key(call, call.request))
         if found is None and self.redact:
-            found = self._latest.get(self._key(call, self.redact(call.request)))
+            found = self._latest.get(self._key(call, self.redact(call)))
         # A target has credentials of its own, so its request for a token need not equal production's.
         return found or (self._latest.get(call.kind) if self.is_token_request(call) else None)
 
@@ -71,6 +83,18 @@ class CallCache:
             self._made[digest] = self._made.pop(digest, None)
             if len(self._made) > _MAX_REMEMBERED:
                 self._made.popitem(last=False)
+
+    def note_issued(self, source: OutboundCall) -> None:
+        """Notes the tokens in a reply that a target gets. It may use them for later calls."""
+        reply = body_of(source.reply)[:_MAX_TOKEN_REPLY] if source.reply else b""
+        tokens = _TOKEN_FIELD.findall(reply) + (_LONG_WORD.findall(reply) if self.is_token_request(source) else [])
+        for token in tokens:
+            self._issued[hash(token)] = self._issued.pop(hash(token), None)
+            if len(self._issued) > _MAX_REMEMBERED:
+                self._issued.popitem(last=False)
+
+    def was_issued(self, token: str) -> bool:
+        return hash(token.encode(errors="replace")) in self._issued
 
     def has_made(self, server: str, call: OutboundCall) -> bool:
         return self._digest(server, call) in self._made

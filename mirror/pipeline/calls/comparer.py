@@ -1,24 +1,20 @@
 """Adds to an exchange's comparison how the candidate's calls differ, with the evidence that other calls give."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Iterable
 
 from mirror.capture.calls import RedactedCalls
 from mirror.capture.differences import RawComparison
-from mirror.capture.record import BASELINE, BASELINE_AGAIN, CANDIDATE_AGAIN, PRIMARY
 from mirror.compare import traits, values
 from mirror.compare.calls import CallDifference, RawCalls
 from mirror.compare.options import CompareOptions, Context
 from mirror.compare.replayed_text import ReplayedText
-from mirror.exchange import Answer, CallKind, Calls, Equivalence, OutboundCall
+from mirror.exchange import Answer, CallKind, Calls, OutboundCall
+from mirror.outbound.attribution import Attribution
 from mirror.pipeline.calls.cache import CallCache
-from mirror.pipeline.calls.differences import Compared, Recorded, added, compare_calls
-from mirror.pipeline.calls.messages import with_numbers, with_values
+from mirror.pipeline.calls.credentials import CallsToCheck, CredentialChecker
+from mirror.pipeline.calls.differences import DOUBLED, Recorded, added
+from mirror.pipeline.calls.exchange import ExchangeCalls
 from mirror.pipeline.calls.pairing import body_of, can_pair, content_of
-from mirror.pipeline.calls.strays import Strays
 from mirror.pipeline.calls.used_keys import UsedKeys
 from mirror.pipeline.comparer import Comparer
 from mirror.pipeline.job import Job
@@ -28,26 +24,18 @@ from mirror.sessions import steps
 from redact import SCHEME, Redactor
 from redact.model.places import CALL
 
-_CANDIDATE = "candidate"
 _USED_KEY = "with the idempotency key of an earlier call"
 _NO_REQUEST = "by an unknown request"
-_CREDENTIAL = re.compile(r"(?i)secret|pass|key|token|assertion|user|login|client|app")
-
-
-def own_values(step: steps.Step, target: int) -> dict[str, str]:
-    """Returns the target's own id or token for each of production's in this exchange that it is known to differ in."""
-    issued = [*(use.issued for use in step.uses), *(value for _, value in step.issued_values)]
-    pairs = ((value.text, value.target_values.get(target)) for value in issued)
-    return {text: own.text for text, own in pairs if own and own.text != text}
 
 
 class CallComparer:
     """Compares the calls of a job whose replies have been compared."""
 
-    def __init__(self, redactor: Redactor, cache: CallCache, late_kinds: Collection[CallKind], strays: Strays) -> None:
-        self._strays = strays
+    def __init__(self, redactor: Redactor, cache: CallCache, late_kinds: Collection[CallKind]) -> None:
         self._used_keys = UsedKeys()
+        self._credentials = CredentialChecker(cache)
         self._redactor = redactor
+        self._passes_id_on = False  # the old version has done so in some call
         self._late_kinds = late_kinds
         self._cache = cache
         self._seen_values = SeenValues()
@@ -67,7 +55,7 @@ class CallComparer:
             return
         origin = job.record.origin if job.record else None
         options = replies.options_for_calls(job.step.request.message, origin, expected, answers)
-        exchange = _Exchange(job, options, self._cache)
+        exchange = ExchangeCalls(job, options, self._cache)
         recorded = self._recorded(job, exchange) if result.against == "recorded" else None
         compared = exchange.compare(expected, answers.candidate, recorded)
         if actual.lacks_reply and not all(change.replies for change in compared.differences):
@@ -85,8 +73,9 @@ class CallComparer:
         result.calls.differences = [
             *found,
             *(added(call, _USED_KEY) for call in reused if call.kind not in contested),
-            *map(_added_by_unknown_request, self._strays.take_unexpected()),
+            *self._credentials.differences(_to_check(job, exchange, expected, recorded)),
         ]
+        self._mark_weak_ties(result.calls.differences, expected, answers.candidate)
         if result.calls.differences:
             result.outcome = "differed"
         if contested:
@@ -97,10 +86,25 @@ class CallComparer:
             _leave_incomplete(result, Reason.CALLS_NOT_RECORDED)
         elif self._is_left_out_by_both_targets(job.step.primary.calls, actual, found, options):
             _leave_incomplete(result, Reason.NOT_EXERCISED)
+        elif expected.calls and expected.calls.awaited:
+            _leave_incomplete(result, Reason.CALLS_NOT_RECORDED)
         elif actual.is_cut_short or not compared.is_complete:
             _leave_incomplete(result, Reason.NOT_COMPARABLE if recorded else Reason.CALLS_NOT_RECORDED)
         if result.duration_ms is not None and result.against != "baseline":
             result.duration_ms += _milliseconds_waited(expected)
+
+    def _mark_weak_ties(self, found: list[CallDifference], expected: Answer, candidate: Answer) -> None:
+        """Marks the differences that a call outside the request may explain. `mirror.decide.calls` weighs them."""
+        made = expected.calls.made if expected.calls else ()
+        traced = {call.kind for call in made if call.attribution == Attribution.BAGGAGE}
+        self._passes_id_on = self._passes_id_on or bool(traced)
+        for difference in found:
+            sides = [call.attribution == Attribution.TIME for call in (difference.expected, difference.actual) if call]
+            repeats_traced = difference.transition == DOUBLED and difference.call.kind in traced
+            if any(sides) and not repeats_traced:
+                add_traits(difference.raw, traits.UNTRACED if self._passes_id_on and all(sides) else traits.TIMED)
+            elif not difference.expected and difference.call.time > candidate.time + self._cache.settings.linger:
+                add_traits(difference.raw, traits.LATE)
 
     def _is_left_out_by_both_targets(
         self, production: Calls | None, actual: Calls, found: list[CallDifference], options: CompareOptions
@@ -117,12 +121,13 @@ class CallComparer:
             if not any(can_pair(call, made) for made in actual.made)
         )
 
-    def _recorded(self, job: Job, exchange: "_Exchange") -> Recorded:
+    def _recorded(self, job: Job, exchange: ExchangeCalls) -> Recorded:
         assert job.record
         assert job.answers
         redactor, redaction = self._redactor, job.record.redaction
         self._replayed.note_request(job.step.request.message)
-        calls = RedactedCalls(redactor, exchange.calls_of(job.answers.candidate), job.answers.secrets)
+        made = [*exchange.calls_of(job.step.primary), *exchange.calls_of(job.answers.candidate)]
+        calls = RedactedCalls(redactor, made, job.answers.secrets, [job.step.request.message, job.step.primary.reply])
         return Recorded(calls, (redaction.key, redaction.scheme) == (redactor.key.id, SCHEME), self._replayed)
 
     def _mark(self, found: list[CallDifference], job: Job, expected: Answer, options: CompareOptions) -> None:
@@ -147,115 +152,19 @@ class CallComparer:
                 add_traits(difference.raw, traits.ECHOED)
 
 
-class _Exchange:
-    """Compares any two answers of one exchange by their calls, with production's ids in place of a target's own."""
-
-    def __init__(self, job: Job, options: CompareOptions, cache: CallCache) -> None:
-        assert job.answers
-        self._answers = answers = job.answers
-        self._options = options
-        self._cache = cache
-        self._step = job.step
-        again = answers.recheck
-        self._targets = {
-            id(answer): target
-            for of_one_try in filter(None, (answers, again))
-            for target, answer in enumerate((of_one_try.candidate, of_one_try.baseline))
-        }
-        self._calls: dict[int, list[OutboundCall]] = {}
-        self.all_calls: list[OutboundCall] = []
-
-    def calls_of(self, answer: Answer) -> list[OutboundCall]:
-        if id(answer) not in self._calls:
-            calls = answer.calls.made if answer.calls else []
-            if back := {own: text for text, own in self._own_values(answer).items()}:
-                calls = [replace(call, request=with_values(call.request, back)) for call in calls]
-            self._calls[id(answer)] = calls
-            self.all_calls += calls
-        return self._calls[id(answer)]
-
-    def compare(self, first: Answer, second: Answer, recorded: Recorded | None = None) -> Compared:
-        """Leaves out what only a cache, or the credentials in a request for a token, set apart."""
-        old, new = self._own_values(first), self._own_values(second)
-        pairs = {(old.get(text, text), new.get(text, text)) for text in old.keys() | new.keys()}
-        options = replace(self._options, equivalence=partial(_are_equivalent, pairs, self._options.equivalence))
-        differences, is_complete = compare_calls(self.calls_of(first), self.calls_of(second), options, recorded)
-        if recorded and new and any(difference.raw.kind == "value" for difference in differences):
-            # A short id within a text, as in `Order 12`, is hidden in the text's pseudonym.
-            back = {own: text for text, own in new.items()}
-            guessed = [replace(call, request=with_numbers(call.request, back)) for call in self.calls_of(second)]
-            again = compare_calls(self.calls_of(first), guessed, options, recorded)
-            if set(map(_site, again.differences)) < set(map(_site, differences)):
-                differences, is_complete = again
-        server = BASELINE if self._targets.get(id(second)) == steps.BASELINE else _CANDIDATE
-        return Compared(
-            [difference for difference in differences if not self._is_expected(difference, server)], is_complete
-        )
-
-    def add_pairs(self, result: RawComparison, expected: Answer) -> None:
-        """Adds where two answers of one version differ in their calls, for each pair that the replies made."""
-        assert result.calls
-        answers, again = self._answers, self._answers.recheck
-        pairs = {
-            PRIMARY: (expected, answers.earlier),
-            BASELINE: (expected, answers.baseline),
-            BASELINE_AGAIN: (answers.baseline, again and again.baseline),
-            CANDIDATE_AGAIN: (answers.candidate, again and again.candidate),
-        }
-        for name, (first, second) in pairs.items():
-            if name in result.varied and first and second and _has_raw_calls(first) and _has_raw_calls(second):
-                variations = self.compare(first, second).differences
-                result.calls.varied[name] = [
-                    difference for difference in variations if traits.FRESH not in difference.raw.traits
-                ]
-                self._mark_agreement(result.calls.differences, name, variations, second)
-
-    def _mark_agreement(
-        self, found: list[CallDifference], pair: str, variations: list[CallDifference], other: Answer
-    ) -> None:
-        varied = set(map(_site, variations))
-        apart = None
-        for difference in found:
-            if _site(difference) not in varied:
-                if traits.FRESH not in difference.raw.traits and pair != BASELINE_AGAIN:
-                    remove_trait(difference.raw, traits.NEW)
-                    if pair != CANDIDATE_AGAIN:
-                        add_traits(difference.raw, traits.OTHER_AGREED if pair == BASELINE else traits.REPEAT_AGREED)
-            elif pair == BASELINE:
-                if apart is None:
-                    apart = set(map(_site, self.compare(other, self._answers.candidate).differences))
-                if _site(difference) not in apart and (difference.call.kind, None, None) not in apart:
-                    add_traits(difference.raw, traits.SHARED)
-
-    def _own_values(self, answer: Answer) -> Mapping[str, str]:
-        target = self._targets.get(id(answer))
-        return {} if target is None else own_values(self._step, target)
-
-    def _is_expected(self, found: CallDifference, server: str) -> bool:
-        """Whether each server has credentials of its own there, or one had the result from an earlier call."""
-        if found.replies:
-            is_credential = found.raw.kind == "value" and _CREDENTIAL.search(str(found.raw.path[-1]))
-            return bool(is_credential) and self._cache.is_token_request(found.call)
-        if not self._cache.is_cacheable(found.call):
-            return False
-        return self._cache.has_made(server, found.call) if found.expected else not found.call.failure
-
-
-def _site(found: CallDifference) -> tuple[CallKind, object, object]:
-    """Says where a difference is, so that those of two comparisons can be held against each other."""
-    kind = found.call.kind
-    return (kind, found.raw.steps, found.raw.slot) if found.replies else (kind, None, None)
-
-
-def _has_raw_calls(answer: Answer) -> bool:
-    calls = answer.calls
-    return calls is not None and not calls.lost and all(call.replaced is None for call in calls.made)
-
-
-def _are_equivalent(
-    pairs: Collection[tuple[str, str]], others: Equivalence | None, expected: Any, actual: Any, is_nameless: bool
-) -> bool:
-    return (str(expected), str(actual)) in pairs or bool(others and others(expected, actual, is_nameless))
+def _to_check(job: Job, exchange: ExchangeCalls, expected: Answer, recorded: Recorded | None) -> CallsToCheck:
+    answers, step = job.answers, job.step
+    assert answers
+    baseline = answers.baseline if expected is step.primary else None
+    return CallsToCheck(
+        exchange.calls_of(expected),
+        exchange.calls_of(answers.candidate),
+        exchange.calls_of(baseline) if baseline else [],
+        step.request.message if expected is step.primary else step.sent[steps.BASELINE],
+        step.sent[0],
+        answers.secrets,
+        recorded,
+    )
 
 
 def _was_issued(value: str, production: Calls | None, call: OutboundCall) -> bool:
@@ -313,7 +222,7 @@ def _give_up(result: RawComparison, reason: str, unattributed: list[OutboundCall
 def _added_by_unknown_request(call: OutboundCall) -> CallDifference:
     """Returns a difference that bars a pass, but is no proof of a change."""
     found = added(call, _NO_REQUEST)
-    add_traits(found.raw, traits.OBSCURED)
+    add_traits(found.raw, traits.OBSCURED, traits.TIMED)
     return found
 
 

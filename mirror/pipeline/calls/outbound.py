@@ -7,16 +7,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from secrets import token_hex
 
-from mirror.capture.requests import restore_request
+from mirror.capture.calls import RedactedCalls
+from mirror.config.outbound import MAX_LINGER
 from mirror.config.settings import Settings
-from mirror.exchange import CallKind, OutboundCall
+from mirror.exchange import Answer, CallKind, OutboundCall
 from mirror.outbound.attribution import TARGET_PREFIX
 from mirror.outbound.baggage import is_signed, with_member
 from mirror.outbound.listener import TargetListener
-from mirror.pipeline.calls.answering import Answerer, Warn
+from mirror.outside_calls import Server
+from mirror.pipeline.calls.answering import Answerer, OnOutside, Warn
 from mirror.pipeline.calls.cache import CallCache
-from mirror.pipeline.calls.comparer import CallComparer, own_values
-from mirror.pipeline.calls.strays import Strays
+from mirror.pipeline.calls.comparer import CallComparer
+from mirror.pipeline.calls.exchange import own_values
 from mirror.pipeline.clock import Clock
 from mirror.pipeline.job import Job
 from mirror.pipeline.sender import Sender
@@ -27,8 +29,9 @@ from mirror.wire.address import Address
 from mirror.wire.fields import from_pairs, to_pairs
 from redact import Redactor, Request
 
-_TARGETS = ("candidate", "baseline")
+_TARGETS: tuple[Server, ...] = ("candidate", "baseline")
 _MAX_LATE_KINDS = 1000
+_SLACK = 0.5  # seconds by which a target's call may be later after the reply than production's was
 
 TlsFor = Callable[[Address], ssl.SSLContext | None]
 
@@ -36,20 +39,15 @@ TlsFor = Callable[[Address], ssl.SSLContext | None]
 class Outbound:
     """Sends requests to the targets in such a way that their calls are answered and collected."""
 
-    def __init__(self, settings: Settings, clock: Clock, warn: Warn, is_replay: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, clock: Clock, warn: Warn, on_outside: OnOutside, is_replay: bool = False
+    ) -> None:
         self.cache = CallCache(settings.outbound)
         self.linger = settings.outbound.linger
         # Kinds of call that a service makes after its reply. Their time alone does not show whose they are.
         self._late_kinds: set[CallKind] = set()
-        self.strays = Strays(clock)
-        on_stray: dict[str, Callable[[OutboundCall], None]] = {
-            "candidate": self.strays.note_candidates,
-            "baseline": self.strays.note_expected,
-        }
-        if is_replay and not settings.baseline.url:  # no record has production's calls outside its requests
-            on_stray["candidate"] = lambda _call: None
-        self.answerers = {
-            name: Answerer(name, self.cache, self._late_kinds, on_stray[name], clock, warn) for name in _TARGETS
+        self.answerers: dict[str, Answerer] = {
+            name: Answerer(name, self.cache, self._late_kinds, on_outside, clock, warn) for name in _TARGETS
         }
         self._warn = warn
         self._body_limit = settings.proxy.copy_limit
@@ -79,7 +77,7 @@ class Outbound:
         self.cache.redact = (
             partial(_redact, redactor) if self._is_replay or settings.candidate.redact_requests else None
         )
-        return CallComparer(redactor, self.cache, self._late_kinds, self.strays)
+        return CallComparer(redactor, self.cache, self._late_kinds)
 
     def admit(self, step: Step, refusal: Reason | None) -> Reason | None:
         """Sees every exchange, and returns why its request must not be sent, such as calls that are not all known."""
@@ -93,13 +91,6 @@ class Outbound:
             return refusal
         return Reason.AMBIGUOUS_CALLS if calls.lost == Reason.AMBIGUOUS_CALLS else Reason.CALLS_NOT_RECORDED
 
-    def note_unowned(self, call: OutboundCall, may_share_reply: bool) -> None:
-        """Takes a call that production made outside any request, or too late for its own."""
-        if not self.cache.is_cacheable(call):
-            self.strays.note_expected(call)
-        elif may_share_reply:
-            self.cache.add([call])
-
     def prepare(self, job: Job, requests: list[Request], may_repeat: bool, sender: Sender) -> list[Send]:
         """Does what `Sender.prepare` does, with the request's id in `baggage`. Each answer comes with its calls."""
         step = job.step
@@ -107,10 +98,18 @@ class Outbound:
         blocks = [_marked_fields(request, request_id) for request in requests]
         marked = [request.replace(headers=to_pairs(block)) for request, block in zip(requests, blocks, strict=True)]
         sends = sender.prepare(marked, step, may_repeat, job.primary.duration)
+        recording = step.primary.calls
+        job.late_wait = wait = self._late_wait(step.primary)
         return [
-            partial(self.answerers[name].send, send, request_id, block, step.primary.calls, own_values(step, target))
+            partial(self.answerers[name].send, send, request_id, block, recording, own_values(step, target), wait)
             for target, (name, send, block) in enumerate(zip(_TARGETS, sends, blocks, strict=False))
         ]
+
+    def _late_wait(self, production: Answer) -> float:
+        """A capture may have been made with a longer linger than today's."""
+        delays = [call.time - production.time for call in production.calls.made] if production.calls else []
+        late = [min(delay, MAX_LINGER) + _SLACK for delay in delays if delay > self.linger / 2]
+        return max(self.linger, self.cache.settings.late_wait, *late)
 
 
 def _marked_fields(request: Request, request_id: str) -> bytes:
@@ -118,5 +117,5 @@ def _marked_fields(request: Request, request_id: str) -> bytes:
     return fields if is_signed(request.target.encode(errors="replace"), fields) else with_member(fields, request_id)
 
 
-def _redact(redactor: Redactor, request: Request) -> Request:
-    return restore_request(redactor.exchange(request).request)
+def _redact(redactor: Redactor, call: OutboundCall) -> Request:
+    return RedactedCalls(redactor, [], ()).request(call)

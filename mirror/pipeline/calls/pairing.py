@@ -87,12 +87,16 @@ def body_of(message: Request | Response) -> bytes:
 
 def group_attempts(calls: Iterable[OutboundCall]) -> list[Attempts]:
     groups: list[Attempts] = []
+    add_attempts(groups, calls)
+    return groups
+
+
+def add_attempts(groups: list[Attempts], calls: Iterable[OutboundCall]) -> None:
     for call in calls:
         if group := find_retried(groups, call):
             group.calls.append(call)
         else:
             groups.append(Attempts([call]))
-    return groups
 
 
 def find_retried(groups: Sequence[Attempts], call: OutboundCall) -> Attempts | None:

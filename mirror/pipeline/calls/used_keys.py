@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 
 from mirror.exchange import OutboundCall
-from mirror.pipeline.calls.pairing import group_attempts, idempotency_key, pair
+from mirror.pipeline.calls.pairing import idempotency_key, pair_calls
 
 _MAX_REMEMBERED = 10_000  # keys
 
@@ -19,11 +19,11 @@ class UsedKeys:
         """Yields each actual call whose key was used before, while the expected call has another key than then."""
         if not any(idempotency_key(call.request) for call in actual):
             return
-        for new, old in pair(group_attempts(expected), group_attempts(actual)).items():
-            key, expected_key = idempotency_key(new.first.request), idempotency_key(old.first.request)
+        for old, new in pair_calls(expected, actual):
+            key, expected_key = idempotency_key(new.request), idempotency_key(old.request)
             if not (key and expected_key):
                 continue
-            if self._counterparts.setdefault(hash((new.first.kind, key)), hash(expected_key)) != hash(expected_key):
-                yield new.first
+            if self._counterparts.setdefault(hash((new.kind, key)), hash(expected_key)) != hash(expected_key):
+                yield new
             if len(self._counterparts) > _MAX_REMEMBERED:
                 self._counterparts.popitem(last=False)

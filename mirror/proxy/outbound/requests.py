@@ -69,11 +69,12 @@ class TrackingServer(Server):
 
     async def drain(self) -> None:
         """Drains the clients first, because their requests still make calls, even a moment after the reply."""
-        began = self._loop.time()
+        began = time.monotonic()
         await super().drain()
         await asyncio.sleep(self._calls.outbound.linger)
-        delay_end = began + (self._calls.outbound.drain_delay or 0)
-        while self._loop.time() < delay_end and not self.must_stop_quickly:  # noqa: ASYNC110  once, at the end
+        late_calls_end = self._calls.open_requests.last_ended + self._calls.outbound.late_wait
+        delay_end = max(late_calls_end, began + (self._calls.outbound.drain_delay or 0))
+        while time.monotonic() < delay_end and not self.must_stop_quickly:  # noqa: ASYNC110  once, at the end
             await asyncio.sleep(_DELAY_POLL_INTERVAL)
         self._call_server.must_stop_quickly = self.must_stop_quickly
         await self._call_server.drain()

@@ -13,6 +13,7 @@ HEADING = "Treated as noise"
 # In the order in which reports list them. The weakest evidence comes first, since it deserves a look.
 _EXPLANATIONS: dict[str, str] = {
     NoiseReason.DOUBTED: "set aside: a write that the candidate missed, or that raced, may explain it",
+    NoiseReason.OUTSIDE_REQUEST: "set aside: such calls are also made outside requests, as by a background job",
     NoiseReason.OLD_ERROR: "a rare server error of the old version, which otherwise answers as the candidate did",
     NoiseReason.VARIES: "the old version varies there too",
     NoiseReason.FRESH: "the time of each reply, or a random value that neither side repeated",
