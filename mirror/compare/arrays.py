@@ -40,6 +40,8 @@ def pair_elements(
             return [(index, index) for index in range(len(before))]
     if len(before) == len(after) == 1 and not key:
         return [(0, 0)]
+    if not (rules or are_lines) and _are_quantities(before, after):
+        return sorted(_pair_quantities(before, after))
     old = [_flatten(element, context.mask) for element in before]
     new = [_flatten(element, context.mask) for element in after]
     key_name = f".{key}"
@@ -67,6 +69,21 @@ def differ_only_in_numbers(before: str, after: str) -> bool:
     if is_quantity(before) and is_quantity(after):
         return True
     return _NUMBER_OR_TOKEN.sub("0", before) == _NUMBER_OR_TOKEN.sub("0", after)
+
+
+def _are_quantities(before: list[Any], after: list[Any]) -> bool:
+    return are_numbers(before, after) and all(map(is_quantity, {*map(str, before), *map(str, after)}))
+
+
+def _pair_quantities(old: list[Any], new: list[Any]) -> list[Pair]:
+    """Does what `_pair_by_content` does, for numbers that are all alike and can serve as their own keys."""
+    pairs = alignment.in_order(old, new)
+    if len(pairs) < min(len(old), len(new)):
+        pairs = alignment.straighten(old, new, pairs, are_alike=lambda _i, _j: True, is_fixed=lambda _i: False)
+    pairs += alignment.moved(old, new, pairs)
+    if len(pairs) < min(len(old), len(new)):
+        pairs += alignment.changed(pairs, len(old), len(new), similarity=lambda i, j: old[i] == new[j])
+    return pairs
 
 
 def _pair_by_content(old: list[FlatElement], new: list[FlatElement], is_unordered: bool, are_lines: bool) -> list[Pair]:

@@ -7,6 +7,7 @@ hide the version beside it.
 import re
 from collections import Counter
 from collections.abc import Iterator
+from operator import ne
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -27,10 +28,12 @@ _TOKEN = re.compile(
     r"|(?<=')nonce-[\w+/-]{8,200}+=*+"  # in a content security policy
     r"|(?<![\w+/-])(?=[\w-]{20,200}+(?![\w+/-]))(?=[\w-]*?[a-z][A-Z])[\w-]++=*+"  # base64 for URLs
     r"|(?<![\w+/])(?=[\w+/]{20,200}+(?![\w+/]))(?=[\w+/]*?[a-z][A-Z])[\w+/]++=*+"  # base64
-    r"|(?:[\w+-]|%2[BbFf]|%3[Dd])++(?:[.:,]\d[\w+-]*+)*+"  # a word or a number
+    r"|(?:[\w+-]++|%2[BbFf]|%3[Dd])++(?:[.:,]\d[\w+-]*+)*+"  # a word or a number
 )
-_RUN = re.compile(r"(?:[\w+/-]|%2[BbFf]|%3[Dd])++=*+")  # what a token in base64 may span, also in a link
-_MAY_VARY = re.compile(r"\d|(?=.{16})(?:[^A-Z]*+[A-Z]){4}")  # a token with a digit, or a long one with many capitals
+_RUN = re.compile(r"(?:[\w+/-]++|%2[BbFf]|%3[Dd])++=*+")  # what a token in base64 may span, also in a link
+_LONG_TOKEN = 16  # characters
+# A token with a digit, or a long one with many capitals.
+_MAY_VARY = re.compile(rf"\d|(?=.{{{_LONG_TOKEN}}})(?:[^A-Z]*+[A-Z]){{4}}")
 _NONCE_PREFIX = "nonce-"  # as in a content security policy
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -139,7 +142,7 @@ def _differing_slots(expected: str, actual: str) -> list[Slot]:
     old_outline, new_outline = _with_random_runs_as_zeros(expected, actual)
     between, old_tokens = _split_at_slots(expected, old_outline)
     actual_between, new_tokens = _split_at_slots(actual, new_outline)
-    if between != actual_between or not any(between):
+    if between != actual_between or not any(between) or sum(map(ne, old_tokens, new_tokens)) > _MAX_SLOTS:
         return []
     slots = []
     occurrences = Counter[str]()
@@ -155,7 +158,7 @@ def _differing_slots(expected: str, actual: str) -> list[Slot]:
         if old != new:
             slots.append(Slot(" ".join(words_before), f"{neighbour}|{occurrences[neighbour]}", old, new, start))
         start += len(old)
-    return slots if len(slots) <= _MAX_SLOTS else []
+    return slots
 
 
 def _with_random_runs_as_zeros(expected: str, actual: str) -> tuple[str, str]:
@@ -185,7 +188,8 @@ def _split_at_slots(text: str, outline: str) -> tuple[list[str], list[str]]:
     tokens = []
     position = 0
     for token in _TOKEN.finditer(outline):
-        if _MAY_VARY.search(token[0][:200]):
+        word = token[0]
+        if (len(word) >= _LONG_TOKEN or not word.isalpha()) and _MAY_VARY.search(word, 0, 200):
             value = text[token.start() : token.end()].removeprefix(_NONCE_PREFIX)
             between.append(text[position : token.end() - len(value)])
             tokens.append(value)

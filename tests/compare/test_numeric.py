@@ -1,14 +1,16 @@
 """Arrays of numbers are compared in bulk. That must find what comparing them one by one does."""
 
 import random
+from decimal import Decimal
 
 import pytest
 from msgspec.structs import astuple, replace
 
-from mirror.compare import numeric, values
-from mirror.compare.options import CompareOptions
+from mirror.compare import arrays, numeric, values
+from mirror.compare.options import CompareOptions, Context
 from mirror.compare.replies import Reply, compare
 from mirror.compare.rules import Rule
+from mirror.compare.traits import ReplyTimes
 from tests.support.records import compared, fold, found, response, settings
 
 TOLERANCE = CompareOptions((Rule.from_table({"tolerance": 0.2}),))
@@ -89,3 +91,20 @@ def test_one_number_beyond_the_tolerance_is_found_among_thousands_within_it():
 def test_a_long_array_whose_elements_have_moved_is_still_aligned(change, kinds):
     points = track(digits=3)
     assert [difference.kind for difference in differences(points, change(points))] == kinds
+
+
+def test_numbers_that_recur_are_paired_as_any_other_elements_are(monkeypatch):
+    def all_pairs():
+        rng = random.Random(4)
+        context = Context(CompareOptions(), ReplyTimes(0, 0))
+        numbers = [*range(-2, 6), Decimal("1.0"), Decimal("2.5")]
+        for _ in range(150):
+            before = rng.choices(numbers, k=rng.randrange(30))
+            after = [rng.choice([number, number, *rng.sample(numbers, 1)]) for number in before if rng.random() < 0.97]
+            if rng.random() < 0.2:
+                rng.shuffle(after)
+            yield arrays.pair_elements(before, after, context, [], are_lines=False)
+
+    direct = list(all_pairs())
+    monkeypatch.setattr(arrays, "_are_quantities", lambda *_: False)
+    assert direct == list(all_pairs())
