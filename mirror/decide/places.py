@@ -31,7 +31,7 @@ def steps_of(difference: Difference | RawDifference) -> Steps:
     return parse_place(difference.place)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def parse_place(place: str) -> Steps:
     """Returns the steps of a stored place. One in the syntax of a newer release gets steps that no rule covers."""
     try:

@@ -46,12 +46,12 @@ def ends_in_listed(name: str, word_list: str) -> bool:
     return _ends_in_listed(name[-_MAX_TEXT:], word_list)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _ends_in_listed(name: str, word_list: str) -> bool:
     return any(is_listed(word, word_list) for word in words(name)[-1:])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def is_common(text: str) -> bool:
     """Tells whether the text has only numbers and words that many services use, as `reset-password` has."""
     return text.isascii() and len(text) <= _MAX_TEXT and all(map(is_common_word, words(_VERSION.sub("", text))))
