@@ -8,17 +8,17 @@ import re
 from collections.abc import Callable
 from functools import partial
 from operator import ne
-from typing import Any
 
 from mirror.capture.record import Record
 from mirror.compare import headers
+from mirror.sessions.layout import find_layout
 from redact import SCHEME, Redactor, Replacement, Response, holds_pseudonym
 from redact.model.content import Unreadable
 from redact.model.document import Document
+from redact.model.formats import json
 from redact.model.places import Steps, format_steps
 
 _RESPONSE = "response."
-_MAX_DEPTH = 32  # of JSON
 # A shorter value may have been kept as it was, and equal another value's pseudonym by chance.
 _UNMISTAKABLE = re.compile(r"(?:\W*+\w){6}")
 
@@ -84,28 +84,18 @@ def _have_same_body(recorded: Document, raw: Document, is_pseudonym: _IsPseudony
     old, new = recorded.outline, raw.outline
     if not (old and new) or (old.skeleton, old.numbers) != (new.skeleton, new.numbers):
         return False
-    if recorded.json is None or raw.json is None or recorded.source.charset != raw.source.charset:
+    layout = find_layout(recorded, old)
+    if layout is None or recorded.source.charset != raw.source.charset:
         return False
-    changes: list[tuple[Steps, str, str]] = []
-    _add_changed_strings(("$",), recorded.json, raw.json, changes)
-    # Any further string that differs is a name, a repeated member's value, or is only spelled in another way.
-    if len(changes) != sum(map(ne, old.strings, new.strings)):
+    is_changed = list(map(ne, old.strings, new.strings))
+    slots = [(index, place) for index, place in layout.slots if index < len(is_changed) and is_changed[index]]
+    if len(slots) != sum(is_changed) or any(place.is_key for _, place in slots):  # a name differs
         return False
-    return all(is_pseudonym(*change) for change in set(changes))
-
-
-def _add_changed_strings(place: Steps, old: Any, new: Any, changes: list[tuple[Steps, str, str]]) -> None:
-    """Takes two values that differ. It adds nothing from objects whose names differ, or from too deep inside."""
-    if type(old) is not type(new) or len(place) > _MAX_DEPTH:
-        return
-    if type(old) is str:
-        changes.append((place, old, new))
-    elif type(old) is list:
-        place = (*place, None)
-        for old_element, new_element in zip(old, new, strict=False):
-            if old_element != new_element:
-                _add_changed_strings(place, old_element, new_element, changes)
-    elif type(old) is dict and list(old) == list(new):
-        for name, value in old.items():
-            if value != new[name]:
-                _add_changed_strings((*place, name), value, new[name], changes)
+    changes = {(place, old.strings[index], new.strings[index]) for index, place in slots}
+    for place, stored, text in changes:
+        may_be_malformed = "\\" in text or not text.isprintable()
+        if may_be_malformed and raw.json is None:
+            return False
+        if not is_pseudonym(place.steps, json.STRING.decode(stored), json.STRING.decode(text)):
+            return False
+    return True

@@ -145,7 +145,7 @@ def _method_overrides(request: Request) -> set[str]:
         except content.Unreadable:
             sources.append(request.body)
     for source in sources:
-        decoded = unquote_to_bytes(source)
+        decoded = unquote_to_bytes(source) if b"%" in source else source
         if b"_method" in decoded:
             values += [b"".join(groups).decode("latin-1") for groups in _METHOD_PARAMETER.findall(decoded)]
     return {method for value in values if (method := value.strip().upper())}

@@ -1,6 +1,6 @@
 """Lists the values in a body as fields. Messages with equal bodies can share the result."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import islice
 from operator import ne
@@ -72,10 +72,12 @@ class BodyFields:
     def json_value_starts(self) -> list[int]:
         return value_starts(self.text)
 
-    def changed_texts(self, other: "BodyFields", min_length: int) -> list[tuple[Field, Field]] | None:
-        """Returns each field of this length that differs from its counterpart, with that one. They have no keys.
+    def changed(
+        self, other: "BodyFields", min_length: int, is_wanted: Callable[[Field], bool]
+    ) -> list[tuple[Field, Field]] | None:
+        """Returns each wanted field of at least this length that the other body has changed, with its counterpart.
 
-        Returns None unless the two bodies are JSON of one shape, and none of those fields has pieces.
+        They have no keys. Returns None unless both bodies are JSON of one shape, and no such changed field has pieces.
         """
         outline, other_outline = self._outline(), other._outline()
         if not (outline and other_outline):
@@ -88,10 +90,11 @@ class BodyFields:
         pairs = []
         for slot in layout.slots:
             if is_changed[slot[0]] and len(values[slot[0]]) >= min_length:
-                pair = slot_field(outline, slot), slot_field(other_outline, slot)
-                if not slot[1].is_key and any(map(extraction.pieces, pair)):
+                field = slot_field(outline, slot)
+                if not slot[1].is_key and extraction.pieces(field):
                     return None
-                pairs.append(pair)
+                if is_wanted(field) and (counterpart := slot_field(other_outline, slot)).text != field.text:
+                    pairs.append((field, counterpart))
         return pairs
 
     def release_views(self) -> None:

@@ -14,7 +14,7 @@ from mirror.sessions.issued_fields import find_issued_fields
 from mirror.sessions.names import TOKEN_ROLES, Role
 from mirror.sessions.path_plans import plan_path
 from mirror.sessions.scopes import Scopes
-from mirror.sessions.sightings import MIN_WORD, Sightings
+from mirror.sessions.sightings import Sightings
 from mirror.sessions.steps import IssuedField, IssuedValue, Origin, Step, StepState
 from mirror.sessions.store import ANYWHERE, SearchableStore
 from mirror.sessions.token_pseudonyms import PseudonymOf
@@ -116,9 +116,7 @@ class DependencyTracker:
         uses = list(self.scopes.find_uses(step, fields, "request", self.issued_values)) if fields else []
         if self.pseudonym_of:
             taken = {use.field for use in uses}
-            unknown = [
-                field for field in step.request.long_fields(MIN_WORD) if may_be_token(field) and field not in taken
-            ]
+            unknown = [field for field in step.request.long_fields if may_be_token(field) and field not in taken]
             uses += uses_in_clear(unknown, self.issued_values, self.pseudonym_of)
         if not uses:
             return

@@ -9,7 +9,7 @@ from itertools import islice
 
 from mirror.sessions.field import BODY, Field
 from mirror.sessions.layout import is_id_key
-from mirror.sessions.names import names_a_token
+from mirror.sessions.names import MIN_WORD, names_a_token
 from redact.model import content
 from redact.model.document import Document
 from redact.model.edits import PLAIN, Codec
@@ -29,6 +29,7 @@ _COOKIE = re.compile(r'([^=;\s]++)\s*=\s*+("?+)([^;]*?[^;\s])\2(?=\s*+(?:;|\Z))'
 _ETAG = re.compile(r'"([^"]+)"|^([^",*]+)$')
 _LINK_URL = re.compile(r"<([^<>]+)>")
 _URL = re.compile(r"(?:https?://|/|\?)\S{1,4000}")
+_LONG_FIELD_IN_URL = re.compile(rf"[;#]|(?:\A|/)[^/?]{{{MIN_WORD}}}|=[^&]{{{MIN_WORD}}}")
 _URL_STARTS = ("http", "/", "?")
 _LONE_ID_OR_TOKEN = re.compile(r'\s*"?([0-9]{1,19}|(?=[^0-9]*[0-9])[\w.+/=-]{16,4096})"?\s*')
 _PARAMETERS_ELSEWHERE = re.compile(r"(?i)[;#{]|%(?:2[35]|3[bf]|7b)")  # than between the `&` of one query
@@ -114,12 +115,10 @@ def header_fields(name: str, value: str, index: int) -> Iterator[Field]:
             yield _field(steps, (name,), (value[start:], start, _BASIC_CODEC), index)
 
 
-def may_have_long_field(url_text: str, length: int) -> bool:
-    """Tells quickly whether `url_fields` may find a segment or a parameter's value of this length."""
-    _, path, query = split_target(url_text)
-    if ";" in url_text or "#" in query or max(map(len, path.split("/"))) >= length:
-        return True
-    return len(query) > length and any(len(parameter.partition("=")[2]) >= length for parameter in query.split("&"))
+def url_may_have_long_field(text: str) -> bool:
+    """Tells quickly whether `url_fields` may find a segment or a parameter's value of `MIN_WORD` characters."""
+    origin = "" if text.startswith("/") else split_target(text)[0]
+    return _LONG_FIELD_IN_URL.search(text, len(origin)) is not None
 
 
 def body_fields(document: Document) -> Iterator[Field]:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from mirror.sessions import extraction
 from mirror.sessions.body_fields import NO_BODY, BodyFields
 from mirror.sessions.field import BODY, FIRST_JSON_VALUE, REQUEST_TARGET, Change, Field, FieldKey, PlaceKey, with_keys
-from mirror.sessions.names import names_a_token
+from mirror.sessions.names import MIN_WORD, names_a_token
 from redact import Request, Response
 from redact.model import content, edits
 from redact.model.formats import form, json
@@ -72,13 +72,14 @@ class Fields(Generic[M]):
         by_key = self.in_body.tokens_by_key if names_a_token(foreign.name) else self.in_body.by_key
         return by_key.get(foreign.key)
 
-    def long_fields(self, length: int) -> list[Field]:
-        """Returns the fields whose text has at least this length. They may lack their keys."""
+    @cached_property
+    def long_fields(self) -> list[Field]:
+        """The fields whose text has at least `MIN_WORD` characters. They may lack their keys."""
         fields: list[Field] = []
         for part, text in self.head_parts.items():
-            if len(text) >= length and (not self._is_url(part) or extraction.may_have_long_field(text, length)):
+            if len(text) >= MIN_WORD and (not self._is_url(part) or extraction.url_may_have_long_field(text)):
                 fields += self._in_head_part(part)
-        return [field for field in chain(fields, self.in_body.all) if len(field.text) >= length]
+        return [field for field in fields + self.in_body.all if len(field.text) >= MIN_WORD]
 
     def in_parts_where(self, has_word: Callable[[str], bool], include_body: bool = True) -> list[Field]:
         """Returns the fields of each part in whose text, with or without its escapes, the test finds a word.

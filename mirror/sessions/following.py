@@ -10,9 +10,9 @@ from mirror.config.sessions import SessionSettings
 from mirror.sessions import names
 from mirror.sessions.field import Field
 from mirror.sessions.fields import Fields
-from mirror.sessions.names import Role
+from mirror.sessions.names import MIN_WORD, Role
 from mirror.sessions.scopes import Scopes
-from mirror.sessions.sightings import MIN_WORD, Sightings, words_in
+from mirror.sessions.sightings import Sightings, words_in
 from mirror.sessions.steps import IssuedField, IssuedValue, Pairing, Step, TargetValue, Use
 from mirror.sessions.store import ANYWHERE, SearchableStore
 from mirror.sessions.token_pseudonyms import PseudonymOf
@@ -45,15 +45,19 @@ def uses_in_clear(fields: list[Field], store: SearchableStore[IssuedValue], pseu
             yield Use(field, 0, len(field.text), issued)
 
 
-def _differing_tokens(primary: Fields[Response], reply: Fields[Response]) -> Iterator[tuple[Field, Field]]:
-    """Yields each of the primary's random values for which the target has another, with that one."""
-    in_head = ((field, reply.counterpart(field)) for field in primary.head)
-    in_body: Iterable[tuple[Field, Field | None]] | None = ()
+def _differing_tokens(primary: Fields[Response], reply: Fields[Response]) -> Iterable[tuple[Field, Field]]:
+    """Returns each of the primary's random values for which the target has another, with that one."""
+    in_body: Iterable[tuple[Field, Field]] | None = ()
     if reply.message.body != primary.message.body:
-        in_body = primary.in_body.changed_texts(reply.in_body, MIN_WORD)
+        in_body = primary.in_body.changed(reply.in_body, MIN_WORD, may_be_token)
     if in_body is None:
-        in_body = _in_lists_as_long(primary, reply)
-    for field, counterpart in chain(in_head, in_body):
+        in_body = _tokens_that_differ(_in_lists_as_long(primary, reply))
+    in_head = ((field, reply.counterpart(field)) for field in primary.head)
+    return chain(_tokens_that_differ(in_head), in_body) if primary.head_parts else in_body
+
+
+def _tokens_that_differ(pairs: Iterable[tuple[Field, Field | None]]) -> Iterator[tuple[Field, Field]]:
+    for field, counterpart in pairs:
         if counterpart and counterpart.text != field.text and may_be_token(field):
             yield field, counterpart
 
@@ -101,9 +105,11 @@ class Follower:
         """Returns the followed values in the step's request, outside the fields that hold an issued value."""
         if not self._values:
             return []
-        taken = {use.field for use in (*step.uses, *step.referer_uses)}
         request = step.request
-        searched = request.long_fields(MIN_WORD) if pseudonym_of else request.in_parts_where(self._values.may_find)
+        searched = request.long_fields if pseudonym_of else request.in_parts_where(self._values.may_find)
+        if not searched:
+            return []
+        taken = {use.field for use in (*step.uses, *step.referer_uses)}
         fields = [field for field in searched if len(field.text) >= MIN_WORD and field not in taken]
         uses = list(self._scopes.find_uses(step, fields, "request", self._values))
         if pseudonym_of and not uses:

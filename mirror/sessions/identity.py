@@ -60,7 +60,7 @@ def is_logged_in(request: Request) -> bool:
 
 def login_name(request: Fields[Request]) -> str | None:
     """Returns the user's name if the request has a password, and "?" if it has a password but no name."""
-    if not any(_PASSWORD_FIELD.search(field.name) for field in request.body):
+    if not any(map(_PASSWORD_FIELD.search, {field.name for field in request.body})):
         return None
     others = (field for field in request.body if field.text and not _PASSWORD_FIELD.search(field.name))
     name_fields = [field for field in others if _USER_NAME_FIELD.search(field.name)]

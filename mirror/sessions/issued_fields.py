@@ -50,9 +50,12 @@ _MAX_OWN_ID_DEPTH = 2  # the named objects around the id of what a write created
 
 def find_issued_fields(step: Step, reply: Fields[Response]) -> list[IssuedField]:
     """Returns the fields of an expected reply to the step whose values the server seems to have generated."""
-    fields = [field for field in (*reply.head, *_searched_in_body(step, reply)) if field.text and field.names]
-    if not fields:
+    searched = _searched_in_body(step, reply)
+    if reply.head_parts:
+        searched = reply.head + searched
+    if not searched:
         return []
+    fields = [field for field in searched if field.text and field.names]
     issued_fields = list(_generated_fields(step, reply.message.status, fields))
     if step.changes_data:
         issued_fields += list(_ends_of_tokens(fields, issued_fields))
@@ -155,8 +158,9 @@ def _ends_of_tokens(fields: list[Field], issued_fields: list[IssuedField]) -> It
     """Yields the fields that show the first or last characters of an issued value, by which a user may recognise it."""
     tokens = tuple(field.text for field, role, _ in issued_fields if role != Role.ID and names.is_random(field.text))
     issued = {issued_field.field for issued_field in issued_fields}
+    searched = " ".join(tokens[:_MAX_TOKENS])
     for field in fields if tokens else ():
-        if field.name and len(field.text) >= _MIN_TOKEN_END and field not in issued:
+        if field.text in searched and field.name and len(field.text) >= _MIN_TOKEN_END and field not in issued:
             is_end = any(token.startswith(field.text) or token.endswith(field.text) for token in tokens[:_MAX_TOKENS])
             if is_end and field.text not in tokens:
                 yield IssuedField(field, Role.OTHER, is_guess=True)
@@ -231,10 +235,12 @@ def _created_ids(step: Step, status: int, fields: list[Field], sent_texts: set[s
 
 def _ids_not_in_request(step: Step, is_201: bool, fields: list[Field]) -> list[Field]:
     """Returns the reply's id fields, without those that repeat an id of the same resource from the request."""
+    candidates = [field for field in fields if names.role(field) == Role.ID and field.steps[0] != "html"]
+    texts = {field.text for field in candidates}
     request_ids = {
         (resource, field.text)
         for field in step.request
-        if not step.is_json_rpc_id(field)
+        if field.text in texts and not step.is_json_rpc_id(field)
         for resource in names.resources_of_field(field, step.resources)[:1]
     }
     if len(step.resources) > 1 and not is_201:
@@ -245,8 +251,8 @@ def _ids_not_in_request(step: Step, is_201: bool, fields: list[Field]) -> list[F
             request_ids |= {(last, segment) for segment in step.path}
 
     ids = []
-    for field in fields:
-        if names.role(field) != Role.ID or field.steps[0] == "html" or re.search(r"\s", field.text):
+    for field in candidates:
+        if re.search(r"\s", field.text):
             continue
         resources = names.resources_of_field(field, step.resources)
         is_repeated = bool(resources) and (resources[0], field.text) in request_ids

@@ -11,6 +11,7 @@ from redact.model.names import UUID, words
 
 T = TypeVar("T")
 
+MIN_WORD = 12  # characters that a random word needs to be followed from one message to another
 USER = "user"  # the resource of every name that means a person
 
 
@@ -109,23 +110,24 @@ def role(field: Field) -> Role:
         return _role_of_cookie(name)
     if not name:
         return Role.ID if field.names and looks_like_an_id(field.text) else Role.OTHER
-    return _role_of_name(name)
+    return role_of_name(name)
 
 
 @_cached_if_short
 def _role_of_cookie(name: str) -> Role:
-    if _role_of_name(name) == Role.CSRF:
+    if role_of_name(name) == Role.CSRF:
         return Role.CSRF
     return Role.CREDENTIAL if SESSION_COOKIE.search(name) else Role.COOKIE
 
 
 def names_a_token(name: str) -> bool:
     """Whether a field with this name in a body has one of the `TOKEN_ROLES`."""
-    return _role_of_name(name) in TOKEN_ROLES
+    return role_of_name(name) in TOKEN_ROLES
 
 
 @_cached_if_short
-def _role_of_name(name: str) -> Role:
+def role_of_name(name: str) -> Role:
+    """Returns the role of a field with this name, unless that is a cookie."""
     name_words = words(name)
     joined = "".join(name_words)
     if _CSRF_NAME.search(joined) or name == "_token":

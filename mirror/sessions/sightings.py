@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from mirror.sessions import names
 from mirror.sessions.fields import Fields
+from mirror.sessions.names import MIN_WORD
 from mirror.sessions.steps import Origin, Step
 from redact import Request, Response
 
-MIN_WORD = 12  # characters
 _WORD = re.compile(rf"[A-Za-z0-9_-]{{{MIN_WORD},}}+")
 # A token in base64 is one word too, since its `+` and `/` may leave no piece that is long enough.
 _WORD_OR_BASE64 = re.compile(rf"[A-Za-z0-9_+/-]{{{MIN_WORD - 2},}}+={{0,2}}")

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from decimal import Decimal
 from enum import Enum, Flag, auto
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from mirror.sessions.field import Field
 from mirror.sessions.fields import Fields
 from mirror.sessions.names import Role, looks_like_an_id
 from mirror.sessions.path_plans import PathPlan
+from mirror.sessions.shown_values import ShownValues
 from mirror.sessions.store import Key
 from redact import Request, Response
 from redact.model.places import Place, Steps
@@ -150,8 +150,7 @@ class WriteEffect:
     is_create: bool
     has_unknown_object: bool  # it shows no id of what it created or changed
     shared_keys: list[Key]  # the objects without an id that it may have changed for every user
-    amounts: list[tuple[str, Decimal]]  # the numbers that it and its reply show, each with its field's name
-    texts: list[int]  # the hashes of their other values
+    values: ShownValues
     refers_to_objects: bool  # its request has an id
 
 

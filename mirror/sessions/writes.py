@@ -5,16 +5,15 @@ import math
 from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
 from typing import NamedTuple
 
-from mirror.compare import traits
 from mirror.config.sessions import SessionSettings
 from mirror.exchange import ExcuseScope
 from mirror.reasons import Reason
 from mirror.sessions import names
 from mirror.sessions.names import Role
 from mirror.sessions.scopes import Scopes
+from mirror.sessions.shown_values import ShownValues
 from mirror.sessions.steps import Impact, Step, WriteEffect
 from mirror.sessions.store import Key, Store
 
@@ -29,11 +28,8 @@ LIST_MEMBERSHIP = ExcuseScope.ORDER | ExcuseScope.LENGTH  # how a list differs w
 _MAX_RECENT = 1000  # the exchanges, and likewise the writes, that a later one is checked against for overlap
 _MAX_RESOURCES = 200
 _MAX_OBJECTS_PER_WRITE = 200  # for each kind of impact
-_MAX_VALUES_PER_WRITE = 100
 _MAX_AMOUNTS = 200  # for each resource, and likewise their sums
-_MIN_WRITTEN_TEXT = 3  # characters
 _MAX_SINGLETON_SEGMENTS = 4  # at the end of a path, that may name an object without an id
-_MAX_NAME = 50  # characters
 _MIN_SINGLETON_NAME = 3  # characters
 
 
@@ -66,7 +62,7 @@ class DivergedResource:
         self.writes += 1
         self.since = min(self.since, effect.started)
         self.names_no_object |= not effect.refers_to_objects
-        for name, amount in effect.amounts:
+        for name, amount in effect.values.amounts():
             if len(self.amounts) < _MAX_AMOUNTS:
                 self.amounts.add(abs(amount))
             if name in self.sums or len(self.sums) < _MAX_AMOUNTS:
@@ -105,7 +101,7 @@ class Divergence:
         if counted := self.resources.get(effect.resources[0] if effect.resources else ""):
             counted.count_write(effect)
         self._texts.advance(effect.ended)
-        for digest in effect.texts:
+        for digest in effect.values.digests():
             self._texts.put(("text", str(digest)), True)
 
     def add_race(self, effect: WriteEffect, concurrent: WriteEffect) -> None:
@@ -131,7 +127,8 @@ class Divergence:
         known.time = added.time
         if added.reason != Reason.RACED:  # a missed write says more than a race does
             known.reason = added.reason
-        known.scope |= added.scope
+        if added.scope not in known.scope:
+            known.scope |= added.scope
         known.has_unknown_objects |= added.has_unknown_objects
         known.may_have_extras |= added.may_have_extras
 
@@ -245,7 +242,6 @@ def _effect_of(step: Step, scopes: Scopes) -> WriteEffect:
         impacts |= dict.fromkeys(singleton_keys(step, step.origin.session), Impact.CHANGED)
     if has_unknown_object and not is_create:
         impacts[path_key(step.path[:-1] if step.method == "POST" else step.path)] = Impact.CHANGED
-    amounts, texts = _values_shown(step)
     return WriteEffect(
         step.primary.started,
         step.primary.time,
@@ -254,22 +250,6 @@ def _effect_of(step: Step, scopes: Scopes) -> WriteEffect:
         is_create=is_create and not changed_ids,
         has_unknown_object=has_unknown_object,
         shared_keys=singleton_keys(step, None) if has_unknown_object and not is_create else [],
-        amounts=amounts,
-        texts=texts,
+        values=ShownValues(step.request.body, step.reply.body if step.reply else []),
         refers_to_objects=bool(id_fields),
     )
-
-
-def _values_shown(step: Step) -> tuple[list[tuple[str, Decimal]], list[int]]:
-    """Returns the numbers, other than ids, in a write and in its reply, and the hashes of their other values."""
-    amounts = []
-    texts = []
-    for side, fields in (("request", step.request.body), ("reply", step.reply.body if step.reply else [])):
-        for shown in islice((shown for shown in fields if shown.name), _MAX_VALUES_PER_WRITE):
-            number = traits.as_number(shown.text)
-            if number is None:
-                if len(shown.text) >= _MIN_WRITTEN_TEXT:
-                    texts.append(hash(shown.text))
-            elif names.role(shown) != Role.ID and traits.instant(number) is None:
-                amounts.append((f"{side} {shown.name[:_MAX_NAME]}", number))
-    return amounts, texts

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from mirror.capture.record import encode
+from mirror.capture.requests import recorded_answer
 from mirror.exchange import Answers
 from mirror.pipeline import comparer
 from redact import Redactor, Request, Response
@@ -14,7 +15,21 @@ from tests.support.pipeline import seal_replayed
 from tests.support.records import answer, captured
 from tests.support.redaction import REDACTOR, TOKEN, VISA
 
-NAMES = ["name", "email", "phone", "token", "note", "status", "cvv", "password", "zip", "id", "ann@mail.test"]
+NAMES = [
+    "name",
+    "email",
+    "phone",
+    "token",
+    "note",
+    "status",
+    "cvv",
+    "password",
+    "zip",
+    "id",
+    "ann@mail.test",
+    "7",
+    "#text",
+]
 VALUES = ["Ann Lee", "ann lee", "ann@mail.test", "bo@mail.test", "+1 415 555 0134", TOKEN, VISA, "Ring twice, thanks"]
 VALUES += ["open", "", "3", "94107", 'Say "é" to Ann Lee', 3, 3.0, True, None]
 HEADERS = [("ETag", '"5f3a9c1e5b7d0f3a"'), ("ETag", '"0f3a9c1e5b7d5f3a"'), ("X-Email", "ann@mail.test")]
@@ -70,6 +85,15 @@ def test_the_recorded_reply_is_not_redacted_again(monkeypatch):
     assert len(record.redaction.places) == 4
     monkeypatch.delattr(Redactor, "replies")
     assert replayed(record, original).outcome == "equal"
+
+
+def test_a_reply_with_a_broken_string_is_not_taken_for_the_recorded_one():
+    def person(name):
+        return Response(200, [("Content-Type", "application/json")], b'{"name": "%b"}' % name)
+
+    record = captured(Request("GET", "/customers/7"), person(rb"Ann\tLee")).record
+    assert comparer.matches_recording(REDACTOR, record, recorded_answer(record).reply, person(rb"Ann\tLee"))
+    assert not comparer.matches_recording(REDACTOR, record, recorded_answer(record).reply, person(b"Ann\tLee"))
 
 
 @pytest.mark.parametrize("other", ["3", "42"])

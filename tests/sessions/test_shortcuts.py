@@ -118,8 +118,10 @@ def test_the_changed_fields_are_those_that_differ_from_their_counterparts():
         return [(field.steps, field.text, other.text) for field, other in pairs if field.text != other.text]
 
     compared = 0
-    for one, other in random_replies(200):
-        if changed := Fields(one).in_body.changed_texts(Fields(other).in_body, 2):
+    for one, other in random_replies(300):
+        if any(field.is_nested for field in plain(other).body):  # its pieces may be taken for counterparts
+            continue
+        if changed := Fields(one).in_body.changed(Fields(other).in_body, 2, bool):
             counterpart = plain(other).counterpart
             assert texts(changed) == texts(
                 (field, counterpart(field)) for field in plain(one).body if len(field.raw) >= 2
@@ -190,12 +192,10 @@ def test_no_part_that_has_a_stored_value_is_passed_over():
 def test_no_long_field_is_passed_over():
     found = 0
     for request in random_requests(150):
-        for length in (3, 12):
-            fields = Fields(request)
-            long_fields = fields.long_fields(length)
-            assert long_fields == [field for field in fields if len(field.text) >= length]
-            found += len(long_fields)
-    assert found > 500
+        fields = Fields(request)
+        assert fields.long_fields == [field for field in fields if len(field.text) >= names.MIN_WORD]
+        found += len(fields.long_fields)
+    assert found > 200
 
 
 def test_a_store_selects_every_text_in_which_it_may_find_a_key():
