@@ -14,6 +14,7 @@ from functools import partial
 from typing import Generic, NamedTuple
 
 from mirror.capture.differences import RawComparison
+from mirror.capture.operations import may_name_operation
 from mirror.capture.seal import Redacted
 from mirror.compare.difference import RawDifference
 from mirror.config.settings import Settings
@@ -30,6 +31,7 @@ from mirror.pipeline.schedule import J, OutOfTime, Schedule, Sink
 from mirror.pipeline.sender import Sender
 from mirror.reasons import Reason
 
+_MAX_ROUTES = 1000  # that need no redaction to be found
 _PARSED_SIZE = 5  # times its bodies' bytes, which a job counts for while it waits for its recheck
 
 
@@ -59,6 +61,7 @@ class Conclusion(Generic[J]):
 
     def configure(self, settings: Settings) -> None:
         self._rechecks = Rechecks(settings.candidate.second_asks)
+        self._plain_routes: set[str] = set()  # those that redaction has been seen to leave as they are
 
     def conclude(self, job: J) -> None:
         """Takes a job from its final answers to its seal, or to its recheck."""
@@ -172,7 +175,18 @@ class Conclusion(Generic[J]):
         return differences_to_recheck(comparison.differences, answers.excuse, job.step.request.message, ignored)
 
     def _route(self, job: J) -> str:
-        return job.record.route if job.record else self._phases.sealer.route(job.step.request.message)
+        """Returns the route by which the job's rechecks are rationed."""
+        if job.record:
+            return job.record.route
+        request = job.step.request.message
+        unredacted = job.step.path_plan.route
+        depends_on_path_alone = not (request.body or request.protocol or may_name_operation(request.target))
+        if depends_on_path_alone and unredacted in self._plain_routes:
+            return unredacted
+        route = self._phases.sealer.route(request)
+        if depends_on_path_alone and route == unredacted and len(self._plain_routes) < _MAX_ROUTES:
+            self._plain_routes.add(route)
+        return route
 
     def _recheck(self, job: J, pause: float) -> None:
         """Sends a read that differed once more, to see if the targets vary. The job goes on in `_on_recheck`."""

@@ -7,11 +7,12 @@ have the recorded one as its pseudonym. A reply that does not pass is redacted a
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from operator import ne
 
 from mirror.capture.record import Record
 from mirror.compare import headers
-from mirror.sessions.layout import find_layout
+from mirror.sessions.body_fields import BodyFields
 from redact import SCHEME, Redactor, Replacement, Response, holds_pseudonym
 from redact.model.content import Unreadable
 from redact.model.document import Document
@@ -84,12 +85,13 @@ def _have_same_body(recorded: Document, raw: Document, is_pseudonym: _IsPseudony
     old, new = recorded.outline, raw.outline
     if not (old and new) or (old.skeleton, old.numbers) != (new.skeleton, new.numbers):
         return False
-    layout = find_layout(recorded, old)
-    if layout is None or recorded.source.charset != raw.source.charset:
+    changed = list(compress(range(len(old.strings)), map(ne, old.strings, new.strings)))
+    walked = BodyFields(recorded).slots_around(old, changed)
+    if walked is None or recorded.source.charset != raw.source.charset:
         return False
-    is_changed = list(map(ne, old.strings, new.strings))
-    slots = [(index, place) for index, place in layout.slots if index < len(is_changed) and is_changed[index]]
-    if len(slots) != sum(is_changed) or any(place.is_key for _, place in slots):  # a name differs
+    changed_indexes = set(changed)
+    slots = [(index, place) for index, place in walked if index in changed_indexes and not place.is_key]
+    if len(slots) != len(changed):  # a name differs
         return False
     changes = {(place, old.strings[index], new.strings[index]) for index, place in slots}
     for place, stored, text in changes:

@@ -3,13 +3,15 @@
 `tracker.Tracker` is the entry point. An exchange passes through the package in this order:
 
 1. `fields` lists the values in the request and in the primary's reply, and `names` tells what each one is for.
-   `extraction` reads them from each part of a message, and `layout` spares it the parsing of JSON.
+   `extraction` reads them from each part of a message, `body_fields` keeps a body's, and `layout` spares it the
+   parsing of JSON. `path_plans` keeps what a path says apart from its ids.
 2. `issued_fields` finds the values that the reply issues. They are kept in a `store`, under keys from `scopes`.
 3. `dependencies` finds earlier issued values in the request. With `identity`, that gives its session and dependencies.
    `sightings` remembers which values production has shown, and `supplied_headers` keeps test credentials off anonymous
    requests.
 4. `rewriting` puts each target's own values into the request, and the pipeline sends it.
-5. `rejection` tells whether a target turned the request down, and `missed_start` whether it lacked an earlier step.
+5. `target_results` reads the answers. If they repeat the primary's reply to a read, next to nothing is left to do.
+   `rejection` tells whether a target turned the request down, and `missed_start` whether it lacked an earlier step.
 6. `correlation` pairs each newly issued value with the one that the target has in the same place, and `pairing`
    weighs the evidence that they count as equal. `following` pairs other random values, only to rewrite requests.
 7. `rewriting` turns the target's values in its reply back into the primary's, so that the two replies can be compared.

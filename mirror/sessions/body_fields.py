@@ -2,13 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from itertools import islice
+from itertools import compress, islice
 from operator import ne
 
 from mirror.sessions import extraction
 from mirror.sessions.extraction import MAX_FIELDS
 from mirror.sessions.field import Field, FieldKey, with_keys
-from mirror.sessions.layout import Layout, Slots, find_layout, names_with_values, slot_field, value_starts
+from mirror.sessions.layout import (
+    Layout,
+    Slot,
+    Slots,
+    find_layout,
+    find_slots,
+    shape_of,
+    slot_field,
+    token_name_indexes,
+    value_starts,
+)
 from mirror.sessions.names import names_a_token
 from redact.model.content import Unreadable
 from redact.model.document import Document
@@ -16,7 +26,7 @@ from redact.model.formats.outline import Outline
 from redact.model.lazy import cached_property
 from redact.model.tree import Malformed
 
-_LARGE_BODY = 4000  # characters, from which it pays to look at the names before working out a layout
+_LARGE_BODY = 4000  # characters, from which a shape seldom comes again, so only the parts that matter are walked
 
 
 class BodyFields:
@@ -48,17 +58,20 @@ class BodyFields:
         if outline is None:
             return self.all
         indexes = extraction.strings_with_token_pieces(outline)
-        if not indexes and len(self.text) > _LARGE_BODY and not any(map(names_a_token, names_with_values(outline))):
-            return []
-        layout = self._layout(outline)
-        if layout is None:
+        if len(self.text) > _LARGE_BODY:
+            wanted = indexes | token_name_indexes(outline)
+            walked = self.slots_around(outline, sorted(wanted)) if wanted else []
+        elif layout := self._layout(outline):
+            if not indexes:
+                fields = self._in_slots(outline, layout.token_slots)
+                return fields if len(fields) == len(layout.token_slots.indexes) else _named_like_tokens(fields)
+            walked = layout.slots
+        else:
+            walked = None
+        if walked is None:
             return self.all
-        slots = layout.token_slots
-        if indexes:
-            indexes.update(slots.indexes)
-            slots = Slots([slot for slot in layout.slots if slot[0] in indexes], len(outline.strings))
-        fields = self._in_slots(outline, slots)
-        return fields if len(fields) == len(slots.indexes) and not indexes else _named_like_tokens(fields)
+        slots = [slot for slot in walked if slot[0] in indexes or names_a_token(slot[1].name)]
+        return _named_like_tokens(self._in_slots(outline, Slots(slots, len(outline.strings))))
 
     @cached_property
     def by_key(self) -> dict[FieldKey, Field]:
@@ -82,20 +95,38 @@ class BodyFields:
         outline, other_outline = self._outline(), other._outline()
         if not (outline and other_outline):
             return None
-        layout = self._layout(outline)
-        if layout is None or layout is not other._layout(other_outline):
+        if len(self.text) > _LARGE_BODY:
+            has_same_shape = shape_of(outline) == shape_of(other_outline)
+        else:
+            has_same_shape = self._layout(outline) is other._layout(other_outline)
+        if not has_same_shape:
             return None
         values = outline.strings + outline.numbers
-        is_changed = list(map(ne, values, other_outline.strings + other_outline.numbers))
+        is_changed = map(ne, values, other_outline.strings + other_outline.numbers)
+        wanted = [index for index in compress(range(len(values)), is_changed) if len(values[index]) >= min_length]
+        slots = self.slots_around(outline, wanted)
+        if slots is None:
+            return None
+        wanted_indexes = set(wanted)
         pairs = []
-        for slot in layout.slots:
-            if is_changed[slot[0]] and len(values[slot[0]]) >= min_length:
+        for slot in slots:
+            if slot[0] in wanted_indexes:
                 field = slot_field(outline, slot)
                 if not slot[1].is_key and extraction.pieces(field):
                     return None
                 if is_wanted(field) and (counterpart := slot_field(other_outline, slot)).text != field.text:
                     pairs.append((field, counterpart))
         return pairs
+
+    def slots_around(self, outline: Outline, wanted: list[int]) -> list[Slot] | None:
+        """Returns at least the slots at these sorted indexes, and those under a token's name at one of them.
+
+        Returns None unless the body is valid JSON.
+        """
+        if len(self.text) > _LARGE_BODY and self._found_layout is None:
+            return find_slots(self.document, outline, wanted)
+        layout = self._layout(outline)
+        return layout.slots if layout else None
 
     def release_views(self) -> None:
         """Frees what was kept to extract more fields. It takes several times the body's size."""

@@ -1,7 +1,10 @@
 """Works out the place of each value in a JSON body from its outline, once for all bodies of one shape."""
 
 import re
-from itertools import compress, repeat
+from bisect import bisect_left
+from itertools import compress, islice, repeat
+
+import msgspec
 
 from mirror.sessions.field import FIRST_JSON_VALUE, Field, PlaceKey, place_key_of
 from mirror.sessions.names import names_a_token
@@ -21,6 +24,8 @@ _NOT_TOKENS = bytes(set(range(256)) - set(b"\0\1:{}[]"))
 _NOT_STRINGS_OR_COLONS = bytes(set(range(256)) - set(b"\0:"))
 _NOT_IN_MEMBERS = bytes(set(range(256)) - set(b"\0:[,uf"))
 _LITERALS_AS_L = bytes.maketrans(b"uf", b"LL")  # each literal has one of these letters
+_MAX_SKIPPED_DEPTH = 8  # of an object or an array that is skipped at once
+_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 # Sizes, in bytes.
 _CACHE_SIZE = 4 * 1024 * 1024
@@ -30,17 +35,38 @@ _PLACE_SIZE = 500
 _STEP_SIZE = 16
 _NAME_SIZE = 60
 
+Shape = tuple[str, tuple[str, ...]]  # a skeleton and the names in it
+
+
+def _container_pattern(depth: int) -> bytes:
+    """Returns a pattern for the tokens of a whole object or array that is nested no deeper than this."""
+    inner = b"|" + _container_pattern(depth - 1) if depth > 1 else b""
+    return rb"[{\[](?:[:\0\1]++%b)*+[}\]]" % inner
+
+
+_CONTAINER = re.compile(_container_pattern(_MAX_SKIPPED_DEPTH))
+
 
 def is_id_key(name: str) -> bool:
     """Whether a member's name shows that its object maps ids to values."""
     return not name.isalpha() and _ID_KEY.match(name) is not None
 
 
-def names_with_values(outline: Outline) -> set[str]:
-    """Returns the names of the members that hold something other than `null`, `true` or `false`."""
+def token_name_indexes(outline: Outline) -> set[int]:
+    """Returns the index of each name that is a token's, if that member holds more than `null`, `true` or `false`."""
     marks = outline.skeleton.encode(errors="replace").translate(_LITERALS_AS_L, _NOT_IN_MEMBERS)
     has_value = marks.replace(b"\0:L", b"\0").replace(b"\0:", b"\1").translate(None, b"L[,:")
-    return set(map(json.STRING.decode, set(compress(outline.strings, has_value))))
+    strings = outline.strings
+    token_names = {name for name in set(compress(strings, has_value)) if names_a_token(json.STRING.decode(name))}
+    if not token_names:
+        return set()
+    return {index for index in compress(range(len(strings)), has_value) if strings[index] in token_names}
+
+
+def shape_of(outline: Outline) -> Shape:
+    """Bodies of one shape have the same slots."""
+    is_name = outline.skeleton.encode(errors="replace").translate(None, _NOT_STRINGS_OR_COLONS).replace(b"\0:", b"\1")
+    return outline.skeleton.replace("false", "true"), tuple(compress(outline.strings, is_name))
 
 
 def value_starts(text: str) -> list[int]:
@@ -165,23 +191,19 @@ class _Layouts:
     """Keeps the layouts of recent shapes. When it is full, it starts afresh."""
 
     def __init__(self) -> None:
-        self._by_shape: dict[tuple[bytes, tuple[str, ...]], Layout] = {}
+        self._by_shape: dict[Shape, Layout] = {}
         self._size = 0
 
     def find(self, document: Document, outline: Outline) -> Layout | None:
         """Returns the layout of a body that is one valid JSON object or array, and None for any other."""
-        skeleton = outline.skeleton.encode(errors="replace")
-        is_name = skeleton.translate(None, _NOT_STRINGS_OR_COLONS).replace(b"\0:", b"\1")
-        names = tuple(compress(outline.strings, is_name))
-        shape = skeleton.replace(b"false", b"true"), names
+        shape = shape_of(outline)
         if layout := self._by_shape.get(shape):
             return layout
-        is_valid = document.source.text.startswith(("{", "["), document.source.first) and document.json is not None
-        slots = _find_slots(skeleton, outline.strings) if is_valid else None
+        slots = find_slots(document, outline)
         if slots is None:
             return None
         layout = Layout(slots, len(outline.strings))
-        if len(slots) * _SLOT_SIZE <= _MAX_CACHED and (size := _size_of(skeleton, names, slots)) <= _MAX_CACHED:
+        if len(slots) * _SLOT_SIZE <= _MAX_CACHED and (size := _size_of(shape, slots)) <= _MAX_CACHED:
             if self._size + size > _CACHE_SIZE:
                 self._by_shape.clear()
                 self._size = 0
@@ -190,21 +212,47 @@ class _Layouts:
         return layout
 
 
-def _size_of(skeleton: bytes, names: tuple[str, ...], slots: list[Slot]) -> int:
+def _size_of(shape: Shape, slots: list[Slot]) -> int:
+    skeleton, names = shape
     places = {place for _, place in slots}
     size_of_places = sum(_PLACE_SIZE + _STEP_SIZE * len(place.steps) for place in places)
     size_of_names = _NAME_SIZE * len(names) + sum(map(len, names))
     return _PLACE_SIZE + len(skeleton) + size_of_names + _SLOT_SIZE * len(slots) + size_of_places
 
 
-def _find_slots(skeleton: bytes, strings: list[str]) -> list[Slot] | None:
-    """Walks the skeleton of valid JSON. Returns None if it is nested too deeply."""
+def _is_valid(document: Document) -> bool:
+    source = document.source
+    if not source.text.startswith(("{", "["), source.first):
+        return False
+    try:
+        _check_syntax(source.text)  # which is ten times as fast as decoding, and a little stricter
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return document.json is not None
+    return True
+
+
+def _has_any(wanted: list[int], start: int, count: int) -> bool:
+    position = bisect_left(wanted, start)
+    return position < len(wanted) and wanted[position] < start + count
+
+
+def find_slots(document: Document, outline: Outline, wanted: list[int] | None = None) -> list[Slot] | None:
+    """Walks a body's skeleton. Returns None unless the body is one valid JSON object or array, not nested too deeply.
+
+    With the sorted indexes of the strings and numbers that are `wanted`, it skips each object and array that has none
+    of those and is not named like a token.
+    """
+    if not _is_valid(document):
+        return None
+    strings = outline.strings
+    tokens = outline.skeleton.encode(errors="replace").translate(None, _NOT_TOKENS).replace(b"\0:", b":")
     slots: list[Slot] = []
     node = container = _Node(("$",), ())  # of the next value, and of the object or array that it is in
     outer: list[_Node] = []
     string_index = 0
     number_index = len(strings)
-    for token in skeleton.translate(None, _NOT_TOKENS).replace(b"\0:", b":"):
+    remaining = enumerate(tokens)
+    for position, token in remaining:
         if token == _NAME:
             name = strings[string_index]
             node = container.children.get(name) or container.add_member(name)
@@ -220,6 +268,16 @@ def _find_slots(skeleton: bytes, strings: list[str]) -> list[Slot] | None:
         elif token in (_OBJECT, _ARRAY):
             if len(outer) == MAX_DEPTH:
                 return None
+            may_skip = len(outer) + _MAX_SKIPPED_DEPTH <= MAX_DEPTH
+            if wanted is not None and may_skip and (match := _CONTAINER.match(tokens, position)):
+                inside = match[0]
+                string_count, number_count = inside.count(_NAME) + inside.count(_STRING), inside.count(_NUMBER)
+                is_wanted = _has_any(wanted, string_index, string_count) or _has_any(wanted, number_index, number_count)
+                if not (is_wanted or names_a_token(node.place.name)):
+                    string_index += string_count
+                    number_index += number_count
+                    next(islice(remaining, len(inside) - 2, None))
+                    continue
             outer.append(container)
             container = node
             if token == _ARRAY:

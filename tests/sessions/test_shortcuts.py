@@ -88,9 +88,13 @@ def test_a_layout_gives_the_fields_and_the_edits_that_parsing_gives():
     assert 200 < with_layout < 240
 
 
-def test_the_fields_with_a_tokens_name_are_found_without_the_others(monkeypatch):
-    monkeypatch.setattr("mirror.sessions.body_fields._LARGE_BODY", 30)
+@pytest.fixture(params=[0, 4000])
+def large_body(request, monkeypatch):
+    """Has all bodies count as large, or none."""
+    monkeypatch.setattr("mirror.sessions.body_fields._LARGE_BODY", request.param)
 
+
+def test_the_fields_with_a_tokens_name_are_found_without_the_others(large_body):
     def tokens(fields):
         return described(field for field in fields if names.names_a_token(field.name))
 
@@ -110,10 +114,10 @@ def test_the_rows_of_a_list_are_not_searched_for_its_cursor(cursor, texts):
     fields = Fields(Response(200, [JSON], json.dumps({"items": rows, "next": cursor}).encode()))
     assert [field.text for field in fields.in_body.tokens] == texts
     assert "all" not in vars(fields.in_body)
-    assert bool(fields.in_body._found_layout) == bool(cursor)
+    assert fields.in_body._found_layout is None
 
 
-def test_the_changed_fields_are_those_that_differ_from_their_counterparts():
+def test_the_changed_fields_are_those_that_differ_from_their_counterparts(large_body):
     def texts(pairs):
         return [(field.steps, field.text, other.text) for field, other in pairs if field.text != other.text]
 
@@ -135,6 +139,17 @@ def test_a_layout_is_no_deeper_than_the_parser_goes(depth, has_layout):
     reply = Response(200, [JSON], b"[" * depth + b"7" + b"]" * depth)
     assert (layout_of(Fields(reply)) is not None) == has_layout
     assert described(Fields(reply).body) == described(plain(reply).body)
+
+
+def test_a_walk_skips_what_is_not_wanted_at_any_depth():
+    for depth in (1, 7, 8, 9, 30):
+        reply = Response(
+            200, [JSON], b'{"rows": %b{"a": "b", "c": 1}%b, "n": 2, "next": "x"}' % (b"[" * depth, b"]" * depth)
+        )
+        outline = reply.document.outline
+        slots = layout.find_slots(reply.document, outline, sorted(layout.token_name_indexes(outline)))
+        found = [layout.slot_field(outline, slot) for slot in slots]
+        assert [(field.steps, field.text) for field in found] == [(("$", "n"), "2"), (("$", "next"), "x")]
 
 
 def test_old_layouts_are_forgotten(monkeypatch):
