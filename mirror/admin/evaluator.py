@@ -24,7 +24,10 @@ from mirror.admin.messages import (
 )
 from mirror.admin.window import MAX_SLICES, Window
 from mirror.admin.window_report import WindowReport
+from mirror.capture.record import format_time
+from mirror.config.settings import Settings
 from mirror.report.batches import EvidenceBatch
+from mirror.report.commands import add_commands
 
 _REUSE_FACTOR = 4  # a report is reused for this many times as long as it took to fold, which bounds the CPU for folds
 _decode = msgspec.msgpack.Decoder(EvidenceBatch).decode
@@ -41,6 +44,17 @@ class _CachedReport(NamedTuple):
     report: WindowReport
     batches: int  # how many had come
     expires: float
+
+
+def _add_context(evidence: WindowReport, settings: Settings, since: float, now: float) -> None:
+    """Adds what only a reader needs to the report: its period, the candidate's name, and each finding's commands."""
+    report = evidence.report
+    report.timing.since = format_time(since + evidence.wall_offset)
+    report.timing.until = format_time(now + evidence.wall_offset)
+    if candidate := settings.candidate.label or str(settings.candidate.url or ""):
+        report.timing.candidates = [candidate]
+    if settings.capture.enabled:
+        add_commands(report, settings, [settings.capture.dir])
 
 
 class Evaluator:
@@ -107,12 +121,13 @@ class Evaluator:
         if evidence.report.verdict == "pass" and since < self._config.epoch:
             since = self._config.epoch
             evidence = self._report(Span(since), since)
+        _add_context(evidence, self._config.settings, since, now)
         # The renderers are imported on demand, as most sidecars are never asked for them and they take memory.
         if query.format == PAGE:
             from mirror.admin import page
 
             result = gate.evaluate(self._report, self._window, self._config, query, now).result
-            return page.render(evidence, result, self._config.settings, since, now).encode()
+            return page.render(evidence, result, self._config, query.refusal, since, now).encode()
         text: str = importlib.import_module(f"mirror.report.formats.{query.format}").render(evidence.report)
         return text.encode()
 

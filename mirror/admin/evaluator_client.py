@@ -77,7 +77,9 @@ class EvaluatorClient:
         self._request_checkpoint()
         return has_room
 
-    async def query(self, format_name: str, scope: Scope, timeout: float, pending: int, obstacle: str) -> bytes:
+    async def query(
+        self, format_name: str, scope: Scope, timeout: float, pending: int, obstacle: str, refusal: str = ""
+    ) -> bytes:
         """Sends a `Query`, and returns the answer. Raises EvaluatorUnavailable."""
         number = next(self._numbers)
         is_for_gate = format_name == GATE
@@ -87,7 +89,7 @@ class EvaluatorClient:
             raise EvaluatorUnavailable("the judge is starting, or is behind")
         result: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._open_queries[number] = _OpenQuery(is_for_gate, result)
-        self._send(Query(number, format_name, scope, time.monotonic() + timeout, pending, obstacle))
+        self._send(Query(number, format_name, scope, time.monotonic() + timeout, pending, obstacle, refusal))
         try:
             content = await asyncio.wait_for(result, timeout)
         except TimeoutError:

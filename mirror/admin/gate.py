@@ -6,6 +6,7 @@ itself, so that old matches do not stand in for new ones.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,6 +26,16 @@ from mirror.report.latency import percentiles
 _MIN_FOR_MEDIAN = 20
 _MIN_FOR_TAIL = 100
 _MAX_ROUTES_NAMED = 5
+
+
+class SlowRoute(NamedTuple):
+    """Says by what measure the candidate is over `gate.max_latency_ratio` on a route."""
+
+    route: str  # empty for all the routes that are too rare to judge alone
+    exchanges: int
+    measure: str
+    old_ms: float
+    candidate_ms: float
 
 
 def thresholds(settings: Settings) -> CompareSettings:
@@ -105,12 +116,12 @@ def _judge(evidence: WindowReport, config: EvaluatorSettings, pending: int) -> G
         reasons=report.reasons,
         weighed={"compared": meaningful, **faults._asdict(), "unsettled": unsettled, "lost": report.lost},
         findings=sum(not finding.is_accepted for finding in report.findings),
-        slow_routes=_count_slow_routes(evidence, settings.gate),
+        slow_routes=len(slow_routes(evidence, settings.gate)),
         required_routes={route.text: evidence.required[route.text] for route in settings.gate.required_routes},
         blocked=bool(gaps),
     )
     if result.verdict != "fail":
-        objection = _find_objection(result, evidence, settings, pending)
+        objection = _find_objection(result, evidence, config, pending)
         if objection:
             result.verdict, result.why = objection
     if result.verdict == "inconclusive" and report.unsettled:
@@ -119,24 +130,33 @@ def _judge(evidence: WindowReport, config: EvaluatorSettings, pending: int) -> G
 
 
 def _public_gaps(evidence: WindowReport, config: EvaluatorSettings, pending: int) -> list[Gap]:
-    """Returns what was mostly lost. The gate needs no token, so it names routes only where the metrics may."""
+    """Returns what was mostly lost."""
     gaps = evidence.losses.gaps(thresholds(config.settings).max_lost, pending)
-    is_redacted = all(time_slice.first >= config.redaction_start for time_slice in evidence.slices)
-    if config.settings.admin.max_routes and is_redacted:
+    if _may_name_routes(evidence, config):
         return gaps
     return [msgspec.structs.replace(gap, route="a route") if gap.route else gap for gap in gaps]
 
 
+def _may_name_routes(evidence: WindowReport, config: EvaluatorSettings) -> bool:
+    """The gate needs no token, so it names routes only where the metrics may."""
+    is_redacted = all(time_slice.first >= config.redaction_start for time_slice in evidence.slices)
+    return bool(config.settings.admin.max_routes) and is_redacted
+
+
 def _find_objection(
-    result: GateResult, evidence: WindowReport, settings: Settings, pending: int
+    result: GateResult, evidence: WindowReport, config: EvaluatorSettings, pending: int
 ) -> tuple[Verdict, str] | None:
     """Returns the verdict and explanation of the first of the gate's own checks that the evidence does not meet."""
+    settings = config.settings
     limits = settings.gate
     compared = result.counts.compared
     if settings.candidate.url is None:
         return "inconclusive", "no candidate is attached"
     if result.slow_routes and compared >= limits.min_compared:
         routes = phrases.pluralize(result.slow_routes, "route")
+        if _may_name_routes(evidence, config):
+            named = list(map(_describe_slow, slow_routes(evidence, limits)))
+            routes += f": {phrases.list_first(named, _MAX_ROUTES_NAMED, str)}"
         return "fail", f"the candidate takes over {limits.max_latency_ratio:g} times as long on {routes}"
     if result.verdict != "pass":
         return None
@@ -154,31 +174,38 @@ def _find_objection(
     return None
 
 
-def _count_slow_routes(evidence: WindowReport, settings: GateSettings) -> int:
-    """Counts the routes on which the candidate is too slow. Routes that are too rare to judge alone count as one."""
+def slow_routes(evidence: WindowReport, settings: GateSettings) -> list[SlowRoute]:
+    """Returns the routes on which the candidate is too slow, the one that it delays most first."""
     if not settings.max_latency_ratio:
-        return 0
+        return []
     rare_routes = RouteLatency()
-    routes = [rare_routes]
-    for latency in evidence.latencies.values():
+    latencies = {"": rare_routes}
+    for route, latency in evidence.latencies.items():
         if latency.candidate.total() >= _MIN_FOR_MEDIAN:
-            routes.append(latency)
+            latencies[route] = latency
         else:
             rare_routes.old.update(latency.old)
             rare_routes.candidate.update(latency.candidate)
-    return sum(_is_slow(latency, settings) for latency in routes)
+    slow = [row for route, latency in latencies.items() if (row := _judge_latency(route, latency, settings))]
+    return sorted(slow, key=lambda row: (row.old_ms - row.candidate_ms, row.route))
 
 
-def _is_slow(latency: RouteLatency, settings: GateSettings) -> bool:
+def _judge_latency(route: str, latency: RouteLatency, settings: GateSettings) -> SlowRoute | None:
     count = latency.candidate.total()
     if count < _MIN_FOR_MEDIAN:
-        return False
+        return None
     old = percentiles(latency.old)
     new = percentiles(latency.candidate)
-    pairs = [(old.p50, new.p50)]
+    measures = [("median", old.p50, new.p50)]
     if count >= _MIN_FOR_TAIL:
-        pairs.append((old.p95, new.p95))
-    margin_ms = 1000 * settings.latency_margin
-    return any(
-        new_ms > settings.max_latency_ratio * old_ms and new_ms - old_ms >= margin_ms for old_ms, new_ms in pairs
-    )
+        measures.append(("95th percentile", old.p95, new.p95))
+    for measure, old_ms, new_ms in measures:
+        if new_ms > settings.max_latency_ratio * old_ms and new_ms - old_ms >= 1000 * settings.latency_margin:
+            return SlowRoute(route, count, measure, old_ms, new_ms)
+    return None
+
+
+def _describe_slow(slow: SlowRoute) -> str:
+    route = phrases.truncate(slow.route) or "the rarer routes together"
+    old, new = map(phrases.milliseconds, (slow.old_ms, slow.candidate_ms))
+    return f"{route} ({slow.measure} {new} ms against {old})"

@@ -40,6 +40,7 @@ class EvaluatorSettings:
     epoch: float  # when the run or the rules last changed; earlier evidence can prevent a pass, but not earn one
     noise: Sequence[learned.Entry] = ()
     redaction_start: float = 0  # when `[redact]` last changed; earlier evidence may hold what must not be shown
+    epoch_cause: str = ""  # what changed at the epoch, unless that is the sidecar's start
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,7 @@ class Query:
     deadline: float  # nobody waits for the answer after this time
     pending: int = 0  # exchanges that have been relayed, and are not evidence yet
     obstacle: str = ""  # why the evidence does not show how the candidate is doing now
+    refusal: str = ""  # why the last reload was refused, if it was
 
 
 class GateResult(Struct):
@@ -109,17 +111,20 @@ def retention_time(settings: Settings) -> float:
     return max(_MIN_RETENTION, settings.gate.window)
 
 
-def can_keep_evidence(before: Settings, after: Settings) -> bool:
-    """Tells whether evidence that was summed under the old rules can earn a pass under the new ones.
+def why_evidence_is_outdated(before: Settings, after: Settings) -> str:
+    """Names the change that keeps evidence from before it from earning a pass, or returns an empty text.
 
-    The evidence holds places but no values, so the only change that it can follow is a further ignored place.
+    The evidence holds places but not all values, so the only change that it can follow is a further ignored place.
     """
     if before.redact != after.redact:  # its examples would go on showing what is now to be redacted
-        return False
+        return "the redaction policy changed"
     old = before.compare
     new = after.compare
-    if (old.decisions, old.rules, old.routes, old.openapi) != (new.decisions, new.rules, new.routes, new.openapi):
-        return False
+    for name in ("decisions", "rules", "routes", "openapi"):
+        if getattr(old, name) != getattr(new, name):
+            return f"compare.{name} changed"
     if not set(old.ignore) <= set(new.ignore):
-        return False
-    return not any(place.steps[0] == "html" or place.filters for place in set(new.ignore) - set(old.ignore))
+        return "a place was taken out of compare.ignore"
+    if any(place.steps[0] == "html" or place.filters for place in set(new.ignore) - set(old.ignore)):
+        return "compare.ignore has a new place in a page, or one with a filter"
+    return ""

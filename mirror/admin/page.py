@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from mirror.admin.messages import GateResult
+from mirror.admin.gate import slow_routes
+from mirror.admin.messages import EvaluatorSettings, GateResult
 from mirror.admin.window_report import WindowReport
-from mirror.config.settings import Settings
 from mirror.reasons import INTENTIONAL_REASONS
 from mirror.report.formats import html
 
+_MIN_NOTICE = 600.0  # seconds for which a reset is explained, however short the gate's window is
 _BAR_COUNT = 60
 _BAR_WIDTHS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800)  # seconds
 _RATE_FLOORS = (0.99, 0.9, 0.5, 0)  # where the axis of the match rate may begin
@@ -43,19 +44,43 @@ class Bar(NamedTuple):
         return self.counts["matched"] / compared if compared > 1e-9 else None
 
 
-def render(evidence: WindowReport, gate: GateResult, settings: Settings, since: float, now: float) -> str:
-    """Takes its times by the monotonic clock, as the window has them."""
+class Reset(NamedTuple):
+    """Says when the evidence last began again, and why."""
+
+    time: str
+    cause: str
+
+
+def render(
+    evidence: WindowReport, gate: GateResult, config: EvaluatorSettings, refusal: str, since: float, now: float
+) -> str:
+    """Takes its times by the monotonic clock, as the window has them. `refusal` is why the last reload failed."""
+    settings = config.settings
+    reset = None
+    if config.epoch_cause and now - config.epoch < max(settings.gate.window, _MIN_NOTICE):
+        reset = Reset(_time_of_day(config.epoch + evidence.wall_offset), config.epoch_cause)
+    slow = slow_routes(evidence, settings.gate)
     since += evidence.wall_offset
     now += evidence.wall_offset
     step = next((width for width in _BAR_WIDTHS if width * _BAR_COUNT >= now - since), _BAR_WIDTHS[-1])
     bars = _make_bars(evidence, (now // step + 1 - _BAR_COUNT) * step, step)
     rates = [bar.rate for bar in bars if bar.rate is not None]
+    timing = evidence.report.timing
+    too_slow = {row.route for row in slow}
+    latency = [replace(row, slower=row.slower or row.route in too_slow) for row in timing.latency]
+    latency.sort(key=lambda row: not row.slower)
+    timing = replace(timing, latency=latency)
     return html.render(
-        msgspec.structs.replace(evidence.report, verdict=gate.verdict, why=gate.why),
+        replace(evidence.report, verdict=gate.verdict, why=gate.why, timing=timing),
         _TEMPLATE,
-        candidate=settings.candidate.label or str(settings.candidate.url or ""),
+        is_live=True,
+        epoch=config.epoch,
+        config_file="".join(settings.invocation.files.get("config", ())),
+        refusal=refusal,
+        reset=reset,
+        slow_routes=slow,
+        max_latency_ratio=settings.gate.max_latency_ratio,
         now=_time_of_day(now),
-        since=_time_of_day(since),
         bars=bars,
         step=step,
         tallest=max(1, *(bar.total for bar in bars)),

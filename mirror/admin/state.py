@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from mirror.admin.canaries import CanaryTracker
 from mirror.admin.evaluator_client import EvaluatorClient
-from mirror.admin.messages import EvaluatorSettings, Scope, can_keep_evidence
+from mirror.admin.messages import EvaluatorSettings, Scope, why_evidence_is_outdated
 from mirror.admin.progress import WorkerProgress
 from mirror.config import learned
 from mirror.config.accepted import Accepted
@@ -32,17 +32,22 @@ class AdminState:
         self.serving_processes = 0  # those that are ready and responsive
         self.is_healthy = False
         self.is_draining = False
-        self.is_config_current = True
+        self.refusal = ""  # why the last reload was refused, if it was
         self.counts: dict[tuple[str, ...], float] = defaultdict(int)  # by a metric's name and label values
         self.gauges: list[dict[str, float]] = []  # the latest of each child
         self.worker = WorkerProgress()
         self.canaries = CanaryTracker(time.monotonic, self._on_boundary)
         self.evaluator = EvaluatorClient(lambda: self.canaries.retention)
         self._epoch = time.monotonic()
+        self._epoch_cause = ""
         self._redaction_start = 0.0
         self._run = ""
         self._route_labels: set[str] = set()
         self._unsent_counts = Counter[tuple[str, str]]()  # exchanges for the evaluator, by outcome and reason
+
+    @property
+    def is_config_current(self) -> bool:
+        return not self.refusal
 
     def gauge(self, name: str) -> float:
         """Returns the sum of this gauge over all children."""
@@ -51,7 +56,8 @@ class AdminState:
     def configure(
         self, settings: Settings, token: str, accepted: list[Accepted], noise: list[learned.Entry], run: str
     ) -> None:
-        if self._run and (run != self._run or not can_keep_evidence(self.settings, settings)):
+        if self._run and (cause := self._why_reset(settings, run)):
+            self._epoch_cause = cause
             self._epoch = time.monotonic()
             if settings.redact != self.settings.redact:
                 self._redaction_start = self._epoch
@@ -62,17 +68,22 @@ class AdminState:
                 del self.counts[key]
         self.settings = settings
         self.token = token
-        self.evaluator_settings = EvaluatorSettings(settings, accepted, run, self._epoch, noise, self._redaction_start)
+        self.evaluator_settings = EvaluatorSettings(
+            settings, accepted, run, self._epoch, noise, self._redaction_start, self._epoch_cause
+        )
         self.canaries.configure(settings, self._epoch, (accepted, noise))
 
     async def query(self, format_name: str, scope: Scope, timeout: float) -> bytes:
         """Returns the evaluator's answer. Raises EvaluatorUnavailable."""
         self._send_counts()
-        return await self.evaluator.query(format_name, scope, timeout, self.worker.pending, self._obstacle())
+        return await self.evaluator.query(
+            format_name, scope, timeout, self.worker.pending, self._obstacle(), self.refusal
+        )
 
-    def count_reload(self, succeeded: bool) -> None:
-        self.counts["reloads", "done" if succeeded else "refused"] += 1
-        self.is_config_current = succeeded
+    def count_reload(self, refusal: str) -> None:
+        """Takes why the reload was refused, or an empty text if it was done."""
+        self.counts["reloads", "refused" if refusal else "done"] += 1
+        self.refusal = refusal
 
     def add_stats(self, stats: Stats) -> None:
         """Adds a child's counts to the metrics, and passes the worker's evidence batch on to the evaluator."""
@@ -93,6 +104,12 @@ class AdminState:
         if count:
             self.counts["exchanges", outcome, reason] += count
             self._unsent_counts[outcome, reason] += count
+
+    def _why_reset(self, settings: Settings, run: str) -> str:
+        old, new = self.settings.candidate, settings.candidate
+        if run != self._run and (old.url, old.label) != (new.url, new.label):
+            return "the candidate changed"
+        return why_evidence_is_outdated(self.settings, settings) or ("a new run began" if run != self._run else "")
 
     def _obstacle(self) -> str:
         """Returns why the evidence does not show how the candidate is doing now, if it does not."""

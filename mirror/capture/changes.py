@@ -43,7 +43,8 @@ def _value_text(value: Any) -> str:
         text = _encode(value).decode()
     except UnicodeError:  # a lone surrogate
         return UNKNOWN
-    return text if len(text) <= _MAX_VALUE and "…" not in text else UNKNOWN
+    is_json = "NaN" not in text and "Infinity" not in text  # Python's JSON has these
+    return text if is_json and len(text) <= _MAX_VALUE and "…" not in text else UNKNOWN
 
 
 def stored_changes(difference: Difference) -> list[Change]:
@@ -66,53 +67,74 @@ def join_changes(first: Difference, second: Difference) -> Difference:
 def changes_of(raw: RawDifference, expected: RawAndRedacted, actual: RawAndRedacted) -> list[Change]:
     """Returns nothing where the record's difference says as much itself, or where the changes are not all known."""
     members = [raw, *raw.alike]
+    if len(members) != raw.count or not traits.EXPLAINED.isdisjoint(raw.traits):
+        return []
     is_in_list = raw.path[0] == "$" and None in raw.steps
-    if len(members) != raw.count or (raw.count == 1 and not is_in_list) or not traits.EXPLAINED.isdisjoint(raw.traits):
+    if raw.count == 1 and not is_in_list:
         return []
     side = actual if raw.kind == "added" else expected
-    documents = side[0].body.values if is_in_list else None
-    rows = [(_raw_keys(member.path, documents), repr(member.expected), repr(member.actual)) for member in members]
+    keys = _keys_of(members, side) if is_in_list else [None] * len(members)
+    rows = [(key, repr(member.expected), repr(member.actual)) for key, member in zip(keys, members, strict=True)]
     has_many = [len(set(column)) > MAX_DISTINCT for column in zip(*rows, strict=True)]
     if _is_unsteady(raw.traits):
         has_many[1:] = True, True
-    distinct: dict[Hashable, RawDifference] = {}
+    distinct: dict[Hashable, tuple[KeyTest | None, RawDifference]] = {}
     for row, member in zip(rows, members, strict=True):
-        distinct.setdefault(tuple(cell for cell, many in zip(row, has_many, strict=True) if not many), member)
+        distinct.setdefault(tuple(cell for cell, many in zip(row, has_many, strict=True) if not many), (row[0], member))
 
     many_items, many_old, many_new = has_many
     changes = []
-    for member in distinct.values():
+    for key, member in distinct.values():
         quoted = quote(member, expected, actual)
         plain = quote(member, (expected[0], expected[0]), (actual[0], actual[0]))
-        item = _item_place(member.path, quoted, side) if is_in_list else ""
+        item = _item_place(quoted, key) if key else ""
         old = _value_text(quoted.expected) if quoted.expected == plain.expected else UNKNOWN
         new = _value_text(quoted.actual) if quoted.actual == plain.actual else UNKNOWN
         changes.append((MANY if many_items else item, MANY if many_old else old, MANY if many_new else new))
     return list(dict.fromkeys(changes))
 
 
-def _raw_keys(path: Path, documents: Any) -> Hashable:
-    return () if documents is None else tuple(key for _, key in _possible_keys(path, documents))
+def _keys_of(members: list[RawDifference], side: RawAndRedacted) -> list[KeyTest | None]:
+    """Returns the key of each member's item. Once there are too many different ones, it looks for no more."""
+    keys: list[KeyTest | None] = []
+    distinct: set[KeyTest | None] = set()
+    for member in members:
+        keys.append(_readable_key(member.path, side) if len(distinct) <= MAX_DISTINCT else None)
+        distinct.add(keys[-1])
+    return keys
 
 
-def _possible_keys(path: Path, documents: Any) -> Iterator[tuple[int, KeyTest]]:
-    """Yields the tests that may select each list item on a path, with the index of that item's step in the place."""
-    for index, item in enumerate(values_along(path, documents)):
-        if index and type(path[index + 1]) is int and isinstance(item, dict):
-            for name in _KEY_SPELLINGS:
-                is_what_differs = path[index + 2 :] == (name,)
-                if type(item.get(name)) in (str, int) and not is_what_differs:
-                    yield index, KeyTest((name,), item[name])
-
-
-def _item_place(path: Path, quoted: RawDifference, side: RawAndRedacted) -> str:
-    """Returns the place with a filter for each item that has a readable key, or an empty text if none has."""
-    steps = list(quoted.steps)
-    for index, key in _possible_keys(path, side[0].body.values):
+def _readable_key(path: Path, side: RawAndRedacted) -> KeyTest | None:
+    item_path = path[: _end_of_item(path)]
+    for key in _possible_keys(path, side[0].body.values):
         text = str(key.literal)
-        if index >= len(steps) or steps[index] is not None or not (0 < len(text) <= _MAX_KEY and text.isprintable()):
-            continue
-        _, stored = look_up((*path[: index + 2], *key.names), *side)
-        if stored == key.literal and not holds_pseudonym(text):
-            steps[index] = FILTER + format_filter([key])
-    return "" if tuple(steps) == quoted.steps else format_steps(steps)
+        is_short = 0 < len(text) <= _MAX_KEY and text.isprintable()
+        if is_short and look_up((*item_path, *key.names), *side)[1] == key.literal and not holds_pseudonym(text):
+            return key
+    return None
+
+
+def _possible_keys(path: Path, documents: Any) -> Iterator[KeyTest]:
+    """Yields the tests that may select the innermost list item on a path.
+
+    The outer ones get no key: where each order has a new tag, the tag is what changed, whatever the orders are.
+    """
+    end = _end_of_item(path)
+    item = values_along(path[:end], documents)[-1]
+    for name in _KEY_SPELLINGS if isinstance(item, dict) else ():
+        is_what_differs = path[end:] == (name,)
+        if type(item.get(name)) in (str, int) and not is_what_differs:
+            yield KeyTest((name,), item[name])
+
+
+def _end_of_item(path: Path) -> int:
+    """Returns the length of the path to the innermost list item."""
+    return max(length for length, step in enumerate(path, 1) if type(step) is int)
+
+
+def _item_place(quoted: RawDifference, key: KeyTest) -> str:
+    """Returns the place with a filter for its innermost item."""
+    steps = list(quoted.steps)
+    innermost = max(index for index, step in enumerate(steps) if step is None)
+    steps[innermost] = FILTER + format_filter([key])
+    return format_steps(steps)

@@ -106,7 +106,7 @@ def _hide_below(value: Any, parent: str) -> Any:
     return value
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _hide_segment(before: str, segment: str, after: str) -> str | None:
     """Returns the placeholder for a segment that may be a name, and None for any other."""
     match = _EXTENSION.fullmatch(unquote(segment))

@@ -44,7 +44,7 @@ class ExampleIndex(NamedTuple):
         return self._replace(others=tuple(sorted(indexes - {self.difference})))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def finding_id(key: FindingKey) -> str:
     return "f_" + hashlib.sha256(encode(key)).hexdigest()[:12]
 

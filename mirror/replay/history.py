@@ -42,6 +42,7 @@ class Entry(Struct, omit_defaults=True):
     gist: int  # the `request_hash` of its row
     traits: list[str]
     findings: list[str] = []  # their ids
+    despite: list[str] = []  # the labels of the accepted changes that were too narrow to cover those
     incident: str | None = None  # the user's note
     record: Record | None = None  # without its reply's body; kept only for a request that can be sent alone
 
@@ -91,18 +92,22 @@ def make_entry(row: Row, record: Record | None, now: float) -> Entry:
 def weigh(entries: Iterable[Entry], accepted: Sequence[Accepted], now: float) -> list[WeightedEntry]:
     """Returns the entries that still count, the heaviest first.
 
-    An incident always counts. A finding counts until it has faded, or is accepted whatever its values.
+    An incident always counts. A finding counts until it is accepted or has faded.
     """
-    accepted_changes = AcceptedChanges([entry for entry in accepted if not entry.is_narrow])
+    accepted_changes = AcceptedChanges(accepted)
     counting = []
     for entry in entries:
         weight = entry.weight(now)
         has_open_finding = any(
-            not accepted_changes.entries_for(found, RouteNames(entry.route)) for found in entry.findings
+            _labels(accepted_changes, finding, entry.route).issubset(entry.despite) for finding in entry.findings
         )
         if entry.incident is not None or (has_open_finding and weight >= _MIN_WEIGHT):
             counting.append(WeightedEntry(entry, weight))
     return sorted(counting, key=lambda weighted: (-weighted.weight, weighted.entry.gist))
+
+
+def _labels(accepted: AcceptedChanges, finding_id: str, route: str) -> set[str]:
+    return {entry.label for entry in accepted.entries_for(finding_id, RouteNames(route))}
 
 
 def read(path: Path) -> list[Entry]:
@@ -139,11 +144,13 @@ def update(path: Path, added: Iterable[Entry], accepted: Sequence[Accepted], now
     path.parent.mkdir(parents=True, exist_ok=True)
     with _lock_folder(path.parent):
         entries = {entry.gist: entry for entry in read(path)}
+        narrow = AcceptedChanges([change for change in accepted if change.is_narrow])
         for entry in added:
             if earlier := entries.get(entry.gist):
                 entry.findings = sorted({*earlier.findings, *entry.findings})
                 if entry.incident is None:
                     entry.incident = earlier.incident
+            entry.despite = sorted({label for found in entry.findings for label in _labels(narrow, found, entry.route)})
             entries[entry.gist] = entry
         counting = [entry for entry, _ in weigh(entries.values(), accepted, now)]
         incidents = [entry for entry in counting if entry.incident is not None]

@@ -20,7 +20,7 @@ ChangeCounts = dict[Change, int]  # the exchanges that had each change, at one d
 _MAX_PLACES = 200  # of a finding that joins many
 _FEW = 3  # exchanges or different values; so few do not show that a value depends on the request
 _KINDS_WITH_VALUES = ("value", "decision", "wording", "markup")
-_decode_value = json.Decoder(float_hook=Decimal).decode
+decode_value = json.Decoder(float_hook=Decimal).decode
 
 
 def changes_in(difference: Difference, kind: str, marks: Callable[[], ValueMarks]) -> list[Change]:
@@ -110,7 +110,9 @@ class FindingChanges:
     def scope(self, key: FindingKey, exchanges: int) -> Scope:
         """Returns what is steady and may be committed. `exchanges` is the number of those that were added."""
         items = self._items.steady_texts(exchanges)
-        has_many_items = len(items) > MAX_DISTINCT * len(self._places.texts())
+        # More than a few records by their ids are whatever the data held, and the next reply has others.
+        limit = _FEW if any("[?@.id==" in item.lower() for item in items) else MAX_DISTINCT
+        has_many_items = len(items) > limit * len(self._places.texts())
         places = _without_names([] if has_many_items else items) or _without_names(self._places.texts())
         if key.place in places:
             places = []
@@ -128,7 +130,7 @@ def _without_names(places: list[str]) -> list[str]:
 
 def _shareable_values(texts: list[str], place: str) -> list[str]:
     try:
-        values = list(map(_decode_value, texts))
-    except ValueError:  # NaN, which Python's JSON has
+        values = list(map(decode_value, texts))
+    except ValueError:  # A record was edited.
         return []
     return texts if all(hide_in_value(value, place) == value for value in values) else []

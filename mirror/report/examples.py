@@ -4,11 +4,24 @@ from bisect import insort
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mirror.capture.changes import MANY, UNKNOWN
+from mirror.capture.record import Change
 from mirror.decide.findings import ExampleIndex
 from mirror.report import curl
+from mirror.report.changes import decode_value
 from mirror.report.groups import MAX_EXAMPLES, RecordGroup, Sample, decode_values
 from mirror.report.marks import FIRST, RequestMarks
 from mirror.report.model import ALL_REAL, Example, Redacted
+
+_NO_CHANGE = ("", "", "")
+
+
+class Shown(NamedTuple):
+    """Says what an example is to show of a sample."""
+
+    example: ExampleIndex
+    is_accepted: bool = False
+    change: Change = _NO_CHANGE
 
 
 class PackedExample(NamedTuple):
@@ -24,6 +37,7 @@ class PackedExample(NamedTuple):
     request: curl.PackedRequest
     request_marks: RequestMarks
     kind: str  # of the difference
+    change: Change = _NO_CHANGE  # the one to show, if the difference stands for others that are accepted
 
     def unpack(self, place: str, marker_header: str) -> Example:
         """Returns the example for an entry at `place`. `marker_header` is empty if the candidate gets none."""
@@ -31,7 +45,10 @@ class PackedExample(NamedTuple):
         expected = values.expected
         actual = values.actual
         at = values.at
-        if self.position in values.by_position:
+        if stored := _stored_form(self.change, values.changes):
+            at = stored[0] if stored[0].startswith("$") else place
+            expected, actual = map(decode_value, stored[1:])
+        elif self.position in values.by_position:
             expected, actual = values.by_position[self.position]
             at = f"element {self.position + 1}"
         marks = values.marks.get(self.position, values.marks[FIRST])
@@ -54,25 +71,35 @@ class PackedExample(NamedTuple):
         )
 
 
+def _stored_form(change: Change, stored: list[Change]) -> Change | None:
+    """Returns the record's change with both its values, if it has them. A group's may have left some out."""
+    if change == _NO_CHANGE:
+        return None
+    for candidate in stored:
+        has_values = {MANY, UNKNOWN}.isdisjoint(candidate[1:])
+        if has_values and all(wanted in ("", part) for wanted, part in zip(change, candidate, strict=True)):
+            return candidate
+    return None
+
+
 def keep_best(
-    best: list[PackedExample],
-    group: RecordGroup,
-    index: ExampleIndex,
-    is_accepted: Callable[[Sample], bool] = lambda _: False,
+    best: list[PackedExample], group: RecordGroup, index: ExampleIndex, choose: Callable[[Sample], Shown] | None = None
 ) -> None:
-    """Adds the group's examples of one difference to a sorted list, and cuts it to `MAX_EXAMPLES`."""
+    """Adds the group's examples of one finding to a sorted list, and cuts it to `MAX_EXAMPLES`."""
     for sample in group.samples:
+        shown = choose(sample) if choose else Shown(index)
         example = PackedExample(
-            is_accepted(sample),
+            shown.is_accepted,
             sample.target_length,
             sample.target,
             sample.method,
             sample.id,
-            sample.values[index.difference],
-            index.position,
+            sample.values[shown.example.difference],
+            shown.example.position,
             sample.request,
             sample.request_marks,
-            group.facts.differences[index.difference].kind,
+            group.facts.differences[shown.example.difference].kind,
+            shown.change,
         )
         if example.values:  # a sample holds no values for a difference that its record excuses
             insort(best, example)

@@ -77,6 +77,7 @@ class FilteredCapture:
             runs_read = set()
             oldest = math.inf
             records_read = 0
+            times: list[str] = []  # of the first and the last record that is counted
             for record, _ in self._records_in_time_range(newest_first=True):
                 records_read += 1
                 if record.run in live:
@@ -84,6 +85,7 @@ class FilteredCapture:
                     oldest = min(oldest, parse_time(record.time))
                 if passes(record):
                     fold.add(record, is_live=record.run in live)
+                    times = [min([*times, record.time]), max([*times, record.time])]
                 else:
                     fold.learn_from(record)
             for manifest in self._runs.manifests:
@@ -104,6 +106,8 @@ class FilteredCapture:
             else:
                 left_out = unrecorded
             report = fold.report()
+        if times and not report.replay:  # A replay's records have the times of the traffic that it replayed.
+            report.timing.since, report.timing.until = times
         self._add_caveats(report, left_out, records_read)
         for manifest in live.values():
             for why, advice in find_unaccounted(manifest, period, runs_read, self._manifests_read_at):

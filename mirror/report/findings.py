@@ -9,9 +9,9 @@ from mirror.capture.record import BASELINE
 from mirror.compare import traits
 from mirror.decide.bounded import BoundedDict
 from mirror.decide.decision import DecidedFinding, count_unaccepted, counted_changes
-from mirror.decide.findings import REWORDINGS, FindingKey, finding_id
+from mirror.decide.findings import REWORDINGS, ExampleIndex, FindingKey, finding_id
 from mirror.report.changes import FindingChanges
-from mirror.report.examples import PackedExample, keep_best
+from mirror.report.examples import PackedExample, Shown, keep_best
 from mirror.report.groups import MAX_EXAMPLES, RecordGroup, Sample
 from mirror.report.model import ANY_CHANGE, Acceptance, Finding
 from redact.model.places import CALL
@@ -106,7 +106,7 @@ class FindingTable:
             totals.changes[reason is not None].add(change)
             if reason:
                 totals.accepted_reasons.add(reason)
-        keep_best(totals.examples, group, finding.example, partial(_is_accepted_in, group, finding))
+        keep_best(totals.examples, group, finding.example, partial(_what_to_show, group, finding))
 
     def _finding(self, key: FindingKey, totals: _FindingTotals) -> Finding:
         by_route = totals.routes.kept()
@@ -150,15 +150,16 @@ def _nest_under_parents(findings: dict[FindingKey, Finding], totals_by_key: dict
             del findings[parent]
 
 
-def _is_accepted_in(group: RecordGroup, finding: DecidedFinding, sample: Sample) -> bool:
-    """Tells whether all that one sample has of the finding is accepted."""
-    if not finding.unaccepted:
-        return True
+def _what_to_show(group: RecordGroup, finding: DecidedFinding, sample: Sample) -> Shown:
+    """Where a finding is accepted in part, its example is the sample's first change that is not."""
     accepted = {change._replace(exchanges=1) for change, reason in finding.reasons.items() if reason is not None}
-    return bool(accepted and sample.changes) and all(
-        accepted.issuperset(counted_changes(group.facts.differences[index], dict.fromkeys(sample.changes[index], 1), 1))
-        for index in finding.example.differences
-    )
+    if not (finding.unaccepted and accepted):
+        return Shown(finding.example, is_accepted=not finding.unaccepted)
+    for index in finding.example.differences:
+        for change in sample.changes[index]:
+            if accepted.isdisjoint(counted_changes(group.facts.differences[index], {change: 1}, 1)):
+                return Shown(ExampleIndex(index), change=change)
+    return Shown(finding.example, is_accepted=True)
 
 
 def _may_be_own_value(group: RecordGroup, finding: DecidedFinding) -> bool:

@@ -41,6 +41,7 @@ class SampleValues(Struct, array_like=True):
     at: str
     by_position: dict[int, tuple[Any, Any]]
     marks: dict[int, ValueMarks]  # by position
+    changes: list[Change] = []  # as the record has them, if there are several
 
 
 class Sample(Struct, array_like=True, order=True, gc=False):
@@ -217,7 +218,8 @@ class _RecordDetails:
         item = difference.changes[0][0] if difference.changes else ""
         at = item if item.startswith("$") else difference.at or difference.place
         marks = self._marker.marks(difference)
-        return encode(SampleValues(difference.expected, difference.actual, at, difference.positions, marks))
+        changes = difference.changes if len(difference.changes) > 1 else []
+        return encode(SampleValues(difference.expected, difference.actual, at, difference.positions, marks, changes))
 
 
 def _add_sample(group: RecordGroup, details: _RecordDetails, changes: list[list[Change]]) -> None:

@@ -15,7 +15,7 @@ from mirror.decide.learned import why_not_learned
 from mirror.decide.places import steps_of
 from mirror.report.examples import PackedExample, keep_best
 from mirror.report.groups import RecordGroup
-from mirror.report.model import Example, UnsettledPlace
+from mirror.report.model import UnsettledPlace
 from mirror.report.routes import OTHER_ROUTES
 from redact.model.places import Place
 from redact.model.routes import segments
@@ -116,7 +116,9 @@ class UnsettledTable:
         if totals.examples:
             row.kind = totals.examples[0].kind
             row.example = totals.examples[0].unpack(place, self._marker_header)
-        entries = [place] if cause == Cause.TIMED_CALL else _ignore_entries(place, routes, row.example)
+        entries = ignore_entries(place, routes, row.example.at) if row.example else []
+        if cause == Cause.TIMED_CALL:
+            entries = [place]
         step = _choose_step(place, cause, setup, totals.is_learnable, has_rule=bool(entries))
         row.step = step
         row.action = ACTIONS_BY_CAUSE.get(cause) or _ACTIONS[step]
@@ -153,11 +155,14 @@ def _choose_step(place: str, cause: str, setup: RunSetup, is_learnable: bool, ha
     return Step.RULE if has_rule else Step.TRAFFIC
 
 
-def _ignore_entries(place: str, routes: list[str], example: Example | None) -> list[str]:
-    """Returns the entries of `compare.ignore` that cover the place on its routes, or none if no entry can."""
-    if example is None or place == "status":
+def ignore_entries(place: str, routes: list[str], at: str) -> list[str]:
+    """Returns the entries of `compare.ignore` that cover the place on its routes, or none if no entry can.
+
+    `at` is where exactly an example stands, if the place does not say.
+    """
+    if place == "status":
         return []
-    steps = steps_of(Difference("", place, None, None, at=example.at or place))
+    steps = steps_of(Difference("", place, None, None, at=at or place))
     if not (parsed := _parse(place)) or not parsed.covers(steps):
         return []
     entries = {route: _entry_for_route(place, route) for route in routes}

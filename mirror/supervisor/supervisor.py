@@ -171,7 +171,7 @@ class Supervisor:
             self._reload_requested.clear()
             self._notifier.reloading()
             problem = await self._try_reload()
-            self._admin_state.count_reload(succeeded=not problem)
+            self._admin_state.count_reload(problem)
             if problem:
                 self._log.error("not_reloaded", reason=problem, advice="the old settings stay")
             else:

@@ -33,6 +33,7 @@ class CompiledPolicy:
         self.has_user_patterns = bool(user_patterns)
         self.is_inert = _inert_check(_pattern_set(tuple(user_patterns))) if user_patterns else is_inert
         self.has_shortcuts = True  # whether a scan may run plans, which pass over the values that they know
+        self.has_filters = any(place.filters for place, _ in place_rules)  # Then an item's values decide its rules.
         self.plans = plans
         self.clean_texts: set[str] = set()  # recent texts in which no pattern occurs
         name_rules = [(rule.name_keys, rule) for rule in rules if rule.names]
@@ -67,7 +68,9 @@ class PolicyCompiler:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._rules = [(Route.parse(rule.route), rule) for rule in policy.all_rules]
-        self._places = [(Place.parse(place), route, rule) for route, rule in self._rules for place in rule.places]
+        self._places = [
+            (Place.parse(place, may_filter=True), route, rule) for route, rule in self._rules for place in rule.places
+        ]
         self._plans = PlanCache()  # There is one for all routes, so that its bounds hold for all together.
         self._compile_cached = lru_cache(maxsize=64)(self._compile)
 

@@ -26,12 +26,14 @@ from redact.engine.member_names import (
 )
 from redact.engine.policy import Rule, name_key
 from redact.engine.readable import Role, is_structured_header, is_unknown_name, role_of
+from redact.engine.selection import may_select
 from redact.engine.unknown_words import for_look_up
 from redact.engine.vocabulary import NO_TOPICS, Topics, suffixes, vocabulary
 from redact.model.edits import encodable
 from redact.model.lazy import cached_property
 from redact.model.names import words
-from redact.model.places import ANY, TEXT, Place, Steps, format_steps
+from redact.model.places import ANY, TEXT, Place, Selected, Steps, format_steps
+from redact.model.tree import Tree
 
 MAX_CACHED = 20_000  # nodes and names; past this, the whole tree is dropped and grows again
 MAX_SHAPE_MEMBERS = 500  # An object with more members is a map, and its shape is not cached.
@@ -77,6 +79,12 @@ class RuleMatch(NamedTuple):
 
 
 _NO_RULE = RuleMatch(None, "")
+_NOT_SELECTED: Selected = frozenset()
+
+
+def place_reason(place: Place) -> str:
+    """Returns how a record names a user's rule for this place."""
+    return f"place {place.public_text}"
 
 
 @dataclass(slots=True)
@@ -141,6 +149,7 @@ class PlaceNode:
         self.readable_texts = context.readable_texts[role]  # recent ones that had a reason to, at any such place
         # In a URL or a header that is quoted inside another value, this is the node of that value.
         self.quoted_in: PlaceNode | None = parent.quoted_in if parent else None
+        self.selected: Selected = parent.selected if parent else _NOT_SELECTED  # the filters of the items it is in
         self.shapes: dict[tuple[str, ...], ObjectShape] = {}  # by the raw names, if none of them is sensitive
         self.treatments: dict[tuple[Kind, str, str], Any] = {}  # see `treatments.choose_treatment`
         self._children: dict[tuple[str | None, Topics], PlaceNode] = {}
@@ -260,6 +269,31 @@ class PlaceNode:
                 self._labelled[label, topics] = node
         return node
 
+    def for_item(self, item: Tree) -> "PlaceNode":
+        """Returns the node for this item at this place, which is another if a filter of the user's selects it."""
+        index = len(self.steps) - 1
+        selected = frozenset(
+            (index, selector)
+            for place, rule in self.context.place_rules
+            for selector in place.filters
+            if may_select(selector, item, if_in_doubt=rule.action != "keep")
+        )
+        if not selected:
+            return self
+        node = self._by_selection.get(selected)
+        if node is None:
+            node = self._variant(self.kinds, self.topics)
+            node.selected = self.selected | selected
+            if starting_here := node._place_rules_starting_here(self):
+                node.rule, node.rule_reason = _prefer_keep(starting_here)
+            if self.context.reserve(1):
+                self._by_selection[selected] = node
+        return node
+
+    @cached_property
+    def _by_selection(self) -> dict[Selected, "PlaceNode"]:
+        return {}
+
     def in_role(self, role: Role) -> "PlaceNode":
         """Returns the same place for a value whose role follows from the syntax around it."""
         node = self._in_role.get(role)
@@ -334,15 +368,18 @@ class PlaceNode:
             topics = self.topics
         return kinds, _shared(topics | exchange_topics)
 
-    def _find_rule(self, parent: "PlaceNode | None") -> RuleMatch:
-        """Returns the user's rule that starts at this place, or else the parent's."""
-        starting_here = [
-            RuleMatch(rule, f"place {place.text}")
+    def _place_rules_starting_here(self, parent: "PlaceNode | None") -> list[RuleMatch]:
+        return [
+            RuleMatch(rule, place_reason(place))
             for place, rule in self.context.place_rules
             if (not self.side or place.side in (None, self.side))
-            and place.covers(self.steps)
-            and not (parent and place.covers(parent.steps))
+            and place.covers(self.steps, self.selected)
+            and not (parent and place.covers(parent.steps, parent.selected))
         ]
+
+    def _find_rule(self, parent: "PlaceNode | None") -> RuleMatch:
+        """Returns the user's rule that starts at this place, or else the parent's."""
+        starting_here = self._place_rules_starting_here(parent)
         name = self.steps[-1] or ""
         if parent and self.steps != parent.steps and (match := self._rule_for_name(name)):
             starting_here.append(match)

@@ -55,7 +55,7 @@ class Rule:
             _check_choice(kind, PUBLIC_KINDS, "a kind")
         Route.parse(str(self.route))
         for place in self.places:
-            if Place.parse(place).steps == ("status",):
+            if Place.parse(place, may_filter=True).steps == ("status",):
                 raise ValueError("a status is never redacted; take it out of the places")
         for name in self.names:
             if not name.strip():
@@ -96,7 +96,7 @@ class Policy:
         _freeze_texts(self, "keep")
         object.__setattr__(self, "rules", tuple(self.rules))
         for place in self.keep:
-            Place.parse(place)
+            Place.parse(place, may_filter=True)
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:

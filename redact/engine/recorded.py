@@ -14,13 +14,14 @@ from typing import NamedTuple
 from redact.engine.compiled_policy import CompiledPolicy, PolicyCompiler
 from redact.engine.echo import EchoFinder, SensitiveValues
 from redact.engine.kinds import KINDS, Kind, KindGuesses
-from redact.engine.nodes import ALLOW_LIST, ECHO, PlaceNode
+from redact.engine.nodes import ALLOW_LIST, ECHO, PlaceNode, place_reason
 from redact.engine.patterns import Pattern, PatternSet, default_patterns
 from redact.engine.policy import Policy
 from redact.engine.readable import Role
 from redact.engine.scan import Scanner
 from redact.model.edits import Edit
 from redact.model.messages import RedactedResponse, Replacement
+from redact.model.places import Place
 from redact.pseudonyms.key import Key
 from redact.pseudonyms.numbers import same_shape
 from redact.pseudonyms.protobuf import FITTED_KINDS, fitted
@@ -89,7 +90,7 @@ class RecordedPolicy:
         reasons = {found.rule for found in replacements}
         rules = []
         for rule in self._rules:
-            places = [place for place in rule.places if f"place {place.strip()}" in reasons]
+            places = [place for place in rule.places if place_reason(Place.parse(place, may_filter=True)) in reasons]
             if places or rule.names or rule.patterns:
                 rules.append(replace(rule, places=places, kinds=()))
         return PolicyCompiler(Policy(rules=rules, allow_list=ALLOW_LIST in reasons))

@@ -64,7 +64,7 @@ class Scanner:
         self.sent: SensitiveValues = {}  # what was replaced in the request, once that has been scanned
         self.kept_texts: list[str] = []  # all that stays readable, and so may hold an echo
         self.nesting = 0  # how many encodings deep the current search is
-        self.runs_plans = policy.has_shortcuts
+        self.runs_plans = policy.has_shortcuts and not policy.has_filters
         self._request_values: EchoFinder | None = None
         self._min_pattern_length = 1 if policy.has_user_patterns else _MIN_PATTERN_LENGTH
 
@@ -113,6 +113,8 @@ class Scanner:
             is_in_array = node.steps[-1] is None
             tree = label_elements(tree) if is_in_array else tree.values
             node = node.child(None)
+            if self.policy.has_filters:
+                return [edit for item in tree for edit in self.scan_tree(item, node.for_item(item))]
         edits = []
         for part in tree or ():
             edits += self.scan_tree(part, node)
@@ -349,6 +351,8 @@ class Scanner:
     def _scan_members(self, members: Members, node: PlaceNode) -> list[Edit]:
         nodes, cryptic, edits = self.scan_names(members, node)
         values = members.values if LABELLING_MEMBERS.isdisjoint(members.names) else label_members(members)
+        if self.policy.has_filters:
+            nodes = [child.for_item(value) for child, value in zip(nodes, values, strict=True)]
         detections = self.detections
         card_count = detections.card_count
         after_card_end = 0  # the position up to which members follow a card's number closely

@@ -103,6 +103,12 @@ class Place:
         """The selectors of its filters, such as `[?@.key=='retention']`."""
         return [step.removeprefix(FILTER) for step in self.steps if is_filter(step) and step]
 
+    @property
+    def public_text(self) -> str:
+        """The text as a record may show it. It ends at the first filter, whose value may be sensitive."""
+        opening = _FILTER_START.search(self.text) if self.filters else None
+        return f"{self.text[: opening.start()]}[?…]" if opening else self.text
+
     def without_filters(self) -> "Place":
         """Returns the place that has `[*]` for each filter, and so covers all that this one may."""
         return Place(self.text, self.route, self.side, tuple(None if is_filter(step) else step for step in self.steps))

@@ -72,7 +72,14 @@ def test_rare_routes_are_timed_together(make_evaluator, clock):
     add_matches(evaluator, clock.now, 19, "GET /orders", new_ms=400)
     assert query_gate(evaluator)["verdict"] == "pass"
     add_matches(evaluator, clock.now, 1, "GET /carts", new_ms=400)
-    assert query_gate(evaluator)["why"] == "the candidate takes over 2 times as long on 1 route"
+    assert query_gate(evaluator)["why"].startswith("the candidate takes over 2 times as long on 1 route: the rarer")
+
+
+@pytest.mark.parametrize(("admin", "is_named"), [("", True), ("[admin]\nmax_routes = 0", False)])
+def test_a_slow_route_is_named_where_the_metrics_may_name_one(make_evaluator, clock, admin, is_named):
+    evaluator = make_evaluator(f"max_latency_ratio = 2\n{admin}")
+    add_matches(evaluator, clock.now, 20, "GET /orders", new_ms=400)
+    assert ("GET /orders (median" in query_gate(evaluator)["why"]) == is_named
 
 
 def test_a_slow_tail_counts_from_a_hundred_exchanges(make_evaluator, clock):

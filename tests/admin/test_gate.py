@@ -220,7 +220,7 @@ def test_a_slow_route_fails_only_where_there_is_a_limit(serve_with_admin):
         time.sleep(0.05)
     assert sidecar.admin.gate(25)["verdict"] == "pass"
     sidecar.reload("[gate]\nmin_compared = 20\nmax_latency_ratio = 2")
-    assert sidecar.admin.gate()["why"] == "the candidate takes over 2 times as long on 1 route"
+    assert sidecar.admin.gate()["why"].startswith("the candidate takes over 2 times as long on 1 route: GET /")
     sidecar.reload('[gate]\nmin_compared = 20\nmax_latency_ratio = 2\nlatency_margin = "30s"')
     assert sidecar.admin.gate()["verdict"] == "pass"
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.admin import ADMIN
 from tests.support.http import reply, request
-from tests.support.sidecar import mirror
+from tests.support.sidecar import mirror, without_context
 from tests.support.upstream import refusing_port
 from tests.support.waiting import eventually
 
@@ -52,7 +52,8 @@ def test_the_live_report_is_the_report_of_the_capture(serve_with_admin):
     assert sidecar.admin.ask("GET /report?format=markdown").get("content-type").startswith("text/markdown")
     assert sidecar.admin.status("/report?format=../x") == 400
     assert (live["counts"]["changed"], len(live["noise"])) == (1, 1)
-    assert live == sidecar.report()
+    assert live["findings"][0]["accept"].startswith(f"mirror accept {live['findings'][0]['id']} --from /")
+    assert without_context(live) == without_context(sidecar.report())
 
 
 def test_a_token_guards_traffic_and_nothing_else(serve_with_admin, tmp_path):

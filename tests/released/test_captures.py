@@ -14,7 +14,7 @@ import pytest
 from mirror import records
 from mirror.capture.manifest import Manifest
 from tests.released.shop import Shop, serving
-from tests.support.sidecar import counts, mirror, mirror_json
+from tests.support.sidecar import counts, mirror, mirror_json, without_context
 
 RECORD_COUNTS = {
     "live": 12,
@@ -143,5 +143,5 @@ def test_a_capture_that_jq_has_rewritten_reads_the_same(jq_flags):
     [segment] = Path("format1/live").glob("*.jsonl")
     expected = mirror_json("report", segment)
     Path("again.json").write_bytes(subprocess.check_output(["jq", jq_flags, ".", segment]))
-    assert mirror_json("report", "again.json") == expected
+    assert without_context(mirror_json("report", "again.json")) == without_context(expected)
     assert "GET /orders/2" in mirror("replay", "again.json", "--dry-run").stdout

@@ -50,7 +50,7 @@ def test_traffic_cannot_drive_the_terminal(odd_report):
 
 def test_traffic_stays_text_in_html(odd_report):
     page = LexborHTMLParser(html.render(odd_report))
-    assert (page.css("img, script, a, [src]"), len(page.css(".finding"))) == ([], 3)
+    assert (page.css("img, script, a:not([href^='#']), [src]"), len(page.css(".finding"))) == ([], 3)
     assert ODD.partition(";")[0] in page.css_first("#routes").text()
 
 

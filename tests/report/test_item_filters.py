@@ -2,8 +2,10 @@
 
 import pytest
 
+from redact import Request, Rule
 from redact.model.places import Place, format_steps, parse_steps
-from tests.support.records import compared, fold, found, settings
+from tests.support.records import captured, compared, fold, found, settings
+from tests.support.redaction import redact_json, with_policy
 
 
 @pytest.mark.parametrize(
@@ -71,3 +73,38 @@ def test_a_report_names_the_item_in_a_place_that_a_rule_takes():
     [finding] = fold([record]).findings
     assert (finding.place, finding.examples[0].at) == ("$.tags[*].value", "$.tags[?@.key=='load'].value")
     assert fold([record], ignore=finding.scope.at).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("selector", "replaced"),
+    [
+        ("@.key=='cost'", [False, True, False]),
+        ("@.n==2.0", [False, False, True]),
+        ("@.n=='2'", [False, False, False]),
+        ("@.is_private==true", [True, False, False]),
+    ],
+)
+def test_a_redaction_rule_with_a_filter_replaces_only_in_the_items_that_it_selects(selector, replaced):
+    redactor = with_policy(rules=[Rule(places=[f"$.tags[?{selector}].value"], action="constant")])
+    items = [
+        {"value": "on", "key": "team", "is_private": True},
+        {"value": "on", "key": "cost"},
+        {"value": "on", "n": 2},
+    ]
+    for _ in range(4):  # A shape that recurs would get a plan.
+        assert [item["value"] != "on" for item in redact_json({"tags": items}, redactor)["tags"]] == replaced
+
+
+def test_a_filter_keeps_only_what_it_surely_selects():
+    redactor = with_policy(keep=["$[?@.key=='support'].email", "$[?@.is_public==true]"])
+    items = [{"key": "support"}, {"key": "owner"}, {"is_public": False}]
+    redacted = redact_json([item | {"email": "ann@shop.test"} for item in items], redactor)
+    assert [item["email"] == "ann@shop.test" for item in redacted] == [True, False, False]
+
+
+def test_a_record_does_not_quote_the_value_in_a_rules_filter():
+    redactor = with_policy(rules=[Rule(places=["$.users[?@.email=='miller@shop.test'].plan"])])
+    sealed = captured(Request("GET", "/"), {"users": [{"email": "miller@shop.test", "plan": "gold"}]}, redactor)
+    assert "place $.users[?…]" in [replacement.rule for replacement in sealed.record.redaction.places]
+    assert b"miller" not in sealed.line
+    assert b"gold" not in sealed.line

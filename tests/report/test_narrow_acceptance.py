@@ -61,9 +61,25 @@ def test_a_finding_counts_and_shows_only_what_is_not_accepted_in_any_order():
     [finding] = report.findings
     assert report.why == "1 changed of 7 compared; 6 accepted apart"
     assert finding.scope == Scope(["$.tags[?@.key=='internal_cost']"])
-    assert finding.examples[0].target == "/buckets/100"
+    example = finding.examples[0]
+    assert (example.target, [example.at], example.actual["key"]) == ("/buckets/100", finding.scope.at, "internal_cost")
     random.shuffle(records)
     assert fold(records, entries) == report
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_a_new_tag_on_every_record_of_a_list_is_accepted_for_any_record_and_no_other_tag(count):
+    def listed(*keys, first=0):
+        return [{"id": number, **tags(*keys)} for number in range(first, first + count)]
+
+    entries = entries_for([compared(listed(), listed("retention"))])
+    assert fold([compared(listed(first=50), listed("retention", first=50))], entries).verdict == "pass"
+    assert fold([compared(listed(), listed("retention", "internal_cost"))], entries).verdict == "fail"
+
+
+def test_many_records_are_not_listed_by_their_ids():
+    old, new = ([{"id": number, "state": state} for number in range(8)] for state in ("pending", "queued"))
+    assert fold([compared(old, new)]).findings[0].scope == Scope(old=['"pending"'], new=['"queued"'])
 
 
 def test_two_entries_together_accept_a_reply_with_both_items():

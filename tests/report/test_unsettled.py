@@ -103,7 +103,7 @@ def test_the_printed_rule_can_be_pasted_and_settles_the_place(tmp_path, make, ta
     assert report.verdict == "inconclusive"
     rules = [
         re.search(r"(?ms)^ *\[compare\].*?^ *\]$", text.render(report))[0],
-        LexborHTMLParser(html.render(report)).css_first("#unsettled .question > pre").text(),
+        LexborHTMLParser(html.render(report)).css_first("#unsettled .question > .paste pre").text(),
         LexborHTMLParser(MarkdownIt().render(markdown.render(report))).css_first("pre").text(),
     ]
     for rule in rules:

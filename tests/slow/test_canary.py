@@ -63,9 +63,9 @@ def test_the_live_page_follows_the_traffic_behind_a_token_and_loads_nothing_else
     sidecar = serve(primary, candidate, *ADMIN, env={"MIRROR_ADMIN_TOKEN": token, "MIRROR_REDACT_KEEP": "$.note"})
     browser = cleanup.enter_context(Browser(tmp_path))
     browser.open(sidecar.admin.url.replace("//", f"//any:{token}@"))
-    eventually(lambda: browser.run("document.title") == "mirror: inconclusive, nothing was compared")
+    eventually(lambda: browser.run("document.title").startswith("mirror: inconclusive, nothing was compared"))
     sidecar.ask_all([request(f"GET /orders/{number}") for number in range(10)])
-    eventually(lambda: browser.run("document.title") == "mirror: fail, 1 changed of 10 compared")
+    eventually(lambda: browser.run("document.title").startswith("mirror: fail, 1 changed of 10 compared"))
     assert browser.run("document.querySelector('.sides div + div pre').textContent") == f'"{markup}"'
     assert browser.run("document.querySelector('#noise code').textContent") == "$.id"
     assert browser.run("document.querySelector('#history rect.changed').getBoundingClientRect().height") > 1
@@ -77,4 +77,4 @@ def test_the_live_page_follows_the_traffic_behind_a_token_and_loads_nothing_else
     loaded = browser.run("performance.getEntriesByType('resource').map(entry => entry.name)")
     assert set(loaded) == {sidecar.admin.url + "/"}
     sidecar.stop()
-    eventually(lambda: browser.run("!document.getElementById('stale').hidden"))
+    eventually(lambda: "the sidecar does not answer" in browser.run("document.getElementById('state').textContent"))

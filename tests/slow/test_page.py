@@ -16,11 +16,12 @@ pytestmark = pytest.mark.slow
 
 MEASURE = """<script>
 const boxes = selector => [...document.querySelectorAll(selector)].map(element => element.getBoundingClientRect());
-const [old, candidate] = boxes(".sides div"), [plot] = boxes("svg");
+const [old, candidate] = boxes(".sides div");
 document.title = JSON.stringify({
   fits: document.documentElement.scrollWidth <= innerWidth,
   sideBySide: old.top == candidate.top && old.right <= candidate.left && old.width > 100,
-  dots: boxes("svg circle").filter(dot => dot.width > 0 && dot.left >= plot.left && dot.right <= plot.right).length,
+  stacked: old.bottom <= candidate.top && old.width > 0.7 * innerWidth,
+  dots: boxes("svg circle").filter(dot => dot.width > 0 && dot.left >= 0 && dot.right <= innerWidth).length,
   ran: window.ran || false,
 });
 </script>"""
@@ -39,5 +40,5 @@ def test_the_page_is_laid_out_loads_nothing_and_runs_nothing(upstream, tmp_path,
     command = chromium(tmp_path, width)
     dom = subprocess.run([*command, "--dump-dom", server.url], capture_output=True, check=True, timeout=90).stdout
     measured = json.loads(LexborHTMLParser(dom).css_first("title").text())
-    assert measured == {"fits": True, "sideBySide": True, "dots": 4, "ran": False}
+    assert measured == {"fits": True, "sideBySide": width > 640, "stacked": width <= 640, "dots": 4, "ran": False}
     assert (removed, server.lines) == (1, ["GET /"])

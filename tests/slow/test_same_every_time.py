@@ -13,6 +13,11 @@ from tests.support.sidecar import mirror
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 LATENCY = re.compile(r'(?s)\n(?:Latency in ms|### Latency|<section id="latency">|  "timing": ).*')
+RUN_IN_PAGE = re.compile(r'(?s) · [\d-]+</title>|<dl class="about">.*?</dl>|<a class="fail" href="#latency">slower</a>')
+
+
+def steady_part(report, folder):
+    return RUN_IN_PAGE.sub("", LATENCY.sub("", report)).replace(str(folder), "FOLDER")
 
 
 def shop(new):
@@ -67,10 +72,12 @@ def test_fifty_runs_give_the_same_bytes_in_every_format(serve, upstream, tmp_pat
         shuffle_lines(segment, run)
         folder = tmp_path / str(run)
         replay = mirror("replay", segment, *targets, "--dir", folder, "--format", "json", env=env)
-        reports["replay"].add(LATENCY.sub("", replay.stdout))
+        reports["replay"].add(steady_part(replay.stdout, folder))
         shuffle_lines(next(folder.glob("*.jsonl")), run)
         for name in FORMATS:
-            reports[name].add(LATENCY.sub("", mirror("report", folder, "--format", name, "--values", env=env).stdout))
+            reports[name].add(
+                steady_part(mirror("report", folder, "--format", name, "--values", env=env).stdout, folder)
+            )
     assert {name: len(texts) for name, texts in reports.items()} == dict.fromkeys(reports, 1)
     assert reports["replay"] == reports["json"]
     kinds = [finding["kind"] for finding in json.loads(replay.stdout)["findings"]]

@@ -64,3 +64,7 @@ class Browser:
         self._socket.send(json.dumps(call | self._session))
         messages = (json.loads(self._socket.recv(30)) for _ in range(1000))
         return next(message for message in messages if message.get("id") == self._last_call_id)["result"]
+
+    def set_width(self, width, height=900):
+        """Sets the page's size exactly, also below that of Chromium's smallest window."""
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)

@@ -57,6 +57,12 @@ def mirror_json(*arguments, **options):
     return report
 
 
+def without_context(report):
+    """Returns a report without what depends on where and when it was made: its commands and its period."""
+    findings = [finding | {"repro": "", "accept": ""} for finding in report["findings"]]
+    return report | {"findings": findings, "timing": report["timing"] | {"since": "", "until": ""}}
+
+
 def counts(report):
     """Returns a report's counts that are not zero, with `skipped` and `dropped` split up by reason."""
     compared = {name: report["counts"][name] for name in ("matched", "reworded", "changed", "failed")}
