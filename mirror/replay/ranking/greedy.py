@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable
 
 from mirror.replay.ranking.population import Population, RequestGroup, SeenFeatures
+from mirror.replay.ranking.weights import ROUTE_SHAPE_TRAIT, describe
 
 _BLOCK_WEIGHT = 2.0  # what a block of code is worth, on the scale of the features' weights
 _FOCUS_WEIGHT = 60.0  # what a block in the changed function is worth on top of that
@@ -54,10 +55,9 @@ class GreedyCover:
     def describe_gain(self, group: RequestGroup) -> str:
         """Names the most valuable things that the group adds, for a dry run to print."""
         population = self._population
-        new_features = self._seen.new_in(group)
-        # A trait can be new twice, on its route and on any route, so four features give two traits.
-        heaviest = heapq.nsmallest(4, new_features, key=lambda feature: (-population.weights[feature], feature))
-        gains = list(dict.fromkeys(population.feature_names[feature].trait for feature in heaviest))[:2]
+        heaviest_first = sorted(self._seen.new_in(group), key=lambda feature: (-population.weights[feature], feature))
+        traits = dict.fromkeys(population.feature_names[feature].trait for feature in heaviest_first)
+        gains = [describe(trait) for trait in traits if not trait.startswith(ROUTE_SHAPE_TRAIT)][:2]
         if group.blocks & self._unseen_blocks:
             gains.append("other code")
         return ", ".join(gains)

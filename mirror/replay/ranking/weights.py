@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 ROUTE_TRAIT = "route "  # followed by the route
-ROUTE_SHAPE_TRAIT = "shape "  # followed by a route in which only the last segment is kept
+ROUTE_SHAPE_TRAIT = "shape "  # followed by a route in which only the last literal segment is kept
 REPLY_KIND_TRAIT = "kind "  # followed by a reply's status, header names and top-level fields
 
 # What a trait is worth when it is first sent, by the part of the exchange that it describes.
@@ -23,9 +23,10 @@ _WEIGHTS = {
     "size": 0.5,
 }
 _DEFAULT_WEIGHT = 1.0
-_OPTION_WEIGHT = 1.0
-_CLASS_FACTOR = 0.5
+_OPTION_WEIGHT = 1.0  # of a short value that may select other code
+_CLASS_FACTOR = 0.5  # for a class of a parameter's value, as against the parameter itself
 _USUAL_FAMILY_SIZE = 20  # the traits of a larger family are partly data, and each is worth less
+_DIGITS = re.compile("[0-9]+")
 _PART = re.compile(r"reply\.(?:error|header)|[^ .\[]*")
 _OUTLINE_OF_REPLY = re.compile(r"(?m)^(?:status \d+|reply\.header\..*|reply\.\$\.[^ .\[\n]+)")
 
@@ -33,8 +34,10 @@ _OUTLINE_OF_REPLY = re.compile(r"(?m)^(?:status \d+|reply\.header\..*|reply\.\$\
 def route_traits(route: str) -> str:
     """Returns the route and its shape. Routes that differ only in a name, such as a tenant's, have the same shape."""
     method, _, path = route.partition(" ")
-    *parents, last = path.split("/")
-    return f"{ROUTE_TRAIT}{route}\n{ROUTE_SHAPE_TRAIT}{method} {'/*' * (len(parents) - 1)}/{re.sub('[0-9]+', '', last)}"
+    segments = path.split("/")[1:]
+    last_literal = max((position for position, segment in enumerate(segments) if "{" not in segment), default=0)
+    shape = [_DIGITS.sub("", segment) if position == last_literal else "*" for position, segment in enumerate(segments)]
+    return f"{ROUTE_TRAIT}{route}\n{ROUTE_SHAPE_TRAIT}{method} /{'/'.join(shape)}"
 
 
 def with_reply_kind(reply_traits: str) -> str:
@@ -43,7 +46,13 @@ def with_reply_kind(reply_traits: str) -> str:
     return f"{reply_traits}\n{REPLY_KIND_TRAIT}{outline}"
 
 
+def describe(trait: str) -> str:
+    """Returns the trait as a dry run prints it."""
+    return "a new kind of reply" if trait.startswith(REPLY_KIND_TRAIT) else trait
+
+
 def trait_weights(traits: Iterable[str]) -> dict[str, float]:
+    """Weighs all traits of a capture. A family of many, such as a thousand parameters, cannot outweigh the rest."""
     families = {trait: _family(trait) for trait in traits}
     sizes = Counter(families.values())
     return {trait: _weight(*family) * min(1, _USUAL_FAMILY_SIZE / sizes[family]) for trait, family in families.items()}
