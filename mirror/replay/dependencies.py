@@ -18,6 +18,7 @@ from mirror.replay.catalog.subjects import Ending, Wanted, wanted_by
 MAX_DEPENDENCIES = 1000  # of one request, direct or not
 _MAX_ALIKE = 20  # the latest writes that are taken for one subject, or for one route in a session
 _MAX_BEFORE_ENDING = 200  # the latest requests that are sent before the logout or the delete that would break them
+_ANY_OBJECT = -1
 
 
 def recorded_order(row: Row) -> tuple[float, int, str]:
@@ -88,8 +89,12 @@ class Dependencies:
         return None
 
     def _writes_on(self, subjects: Iterable[int], row: Row) -> Iterator[Row]:
+        collection = _first_collection(row)
         for subject in sorted(subjects):
-            yield from _latest_before(self._writes_by_subject.get(subject, []), row)
+            for other_collection, writes_by_object in self._writes_by_subject.get(subject, {}).items():
+                # The 1 of `/shops/7/orders/1` is not that of `/shops/8/orders/1`.
+                key = row.object if other_collection == collection else _ANY_OBJECT
+                yield from _latest_before(writes_by_object.get(key, []), row)
 
     def _writes_in_session(self, row: Row, wanted: Wanted) -> Iterator[Row]:
         """Yields the user's own writes that may bear on the row although no id says so, as on a cart or on settings."""
@@ -110,12 +115,17 @@ class Dependencies:
         return rows[max(0, end - _MAX_BEFORE_ENDING) : end]
 
     @cached_property
-    def _writes_by_subject(self) -> dict[int, list[Row]]:
-        by_subject = defaultdict(list)
+    def _writes_by_subject(self) -> dict[int, dict[str | None, dict[int, list[Row]]]]:
+        """Has each subject's writes by the collection and the object that they are nested in, or under None."""
+        by_subject: dict[int, dict[str | None, dict[int, list[Row]]]] = defaultdict(dict)
         for write in self.writes:
             assert write.written
+            collection = _first_collection(write) if "}/" in write.route else None
             for subject in write.written.subjects:
-                by_subject[subject].append(write)
+                by_object = by_subject[subject].setdefault(collection, {})
+                by_object.setdefault(_ANY_OBJECT, []).append(write)
+                if collection:
+                    by_object.setdefault(write.object, []).append(write)
         return by_subject
 
     @cached_property
@@ -139,6 +149,12 @@ class Dependencies:
                 if key in by_thing:
                     by_thing[key].append(row)
         return by_thing
+
+
+def _first_collection(row: Row) -> str:
+    """Returns the route's path before its first variable, or an empty text if it has none."""
+    collection, brace, _ = row.route.partition(" ")[2].partition("{")
+    return collection if brace else ""
 
 
 def _latest_before(writes: list[Row], row: Row) -> Iterator[Row]:

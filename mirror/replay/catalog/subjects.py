@@ -107,7 +107,9 @@ def written_by(request: Request, reply: Response | None) -> Written:
     if request.method != "POST" or not new_ids:
         subjects.update(_hashes("at", exchange.prefixes[-1:]))
     if request.method == "POST":  # The client may choose the name by which later paths lead to the new object.
-        texts = (field.text for field in exchange.request.body if 0 < len(field.text) <= _MAX_NAME_LENGTH)
+        # A segment of a URL in the body has no name of its own. It refers to something, and names nothing new.
+        fields = (field for field in exchange.request.body if field.name or not field.is_nested)
+        texts = (field.text for field in fields if 0 < len(field.text) <= _MAX_NAME_LENGTH)
         subjects.update(_hashes("name", islice((text for text in texts if not text.isdecimal()), _MAX_NAMES)))
     return Written(tuple(sorted(subjects)), bool(own_ids or new_ids), request.method == "PUT", _ending(exchange))
 

@@ -110,7 +110,7 @@ class GreedyCover:
         new_blocks = group.blocks & self._unseen_blocks
         if new_blocks:
             gain += _BLOCK_WEIGHT * new_blocks.bit_count() + _FOCUS_WEIGHT * (new_blocks & self._focus).bit_count()
-        return float(gain / group.cost**_COST_EXPONENT)
+        return float(gain / self._population.cost_of(group) ** _COST_EXPONENT)
 
     def _worth(self, features: set[int], group: RequestGroup) -> float:
         weight_of = self._population.weights.__getitem__

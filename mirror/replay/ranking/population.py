@@ -17,6 +17,7 @@ from mirror.reasons import INTENTIONAL_REASONS
 from mirror.replay.catalog.rows import RequestKind, Row
 from mirror.replay.code.index import Index
 from mirror.replay.ranking import weights
+from mirror.replay.ranking.setup_cost import SetupCosts
 from mirror.replay.ranking.weights import ROUTE_TRAIT
 from mirror.report.routes import RouteMerger, operation_suffix
 
@@ -24,6 +25,7 @@ ANY_ROUTE = ""
 
 _MAX_LEARNED_ROUTES = 20_000  # the merging of routes is learned from this many of the most frequent
 _USUAL_SHARE = 0.99  # of a route's requests; the lack of a parameter that so many have is a trait
+_MAX_ROWS_COMPARED = 30  # of a group, to find the one that needs the fewest writes before it
 _MAX_OPTIONS = 24  # a place with more distinct values than this holds data, not a choice between options
 _FIRST_REDIRECT_STATUS = 300
 _PER_ROUTE_FACTOR = 0.05  # on each further route, a trait is worth this share of its weight
@@ -91,6 +93,7 @@ class Population:
         self._feature_sets: list[tuple[int, ...]] = []
         self._options = _find_options({row.short_values for row in self.rows})
         self._group_by_id: dict[str, RequestGroup] = {}
+        self._setup_costs = SetupCosts(self.rows)
         self.groups = self._make_groups(index)
         trait_weights = weights.trait_weights({name.trait for name in self.feature_names})
         self.weights = [  # by feature
@@ -104,6 +107,7 @@ class Population:
         """Counts every request as unsent."""
         self.random.seed(seed)
         self.seen = SeenFeatures()
+        self._setup_costs.start_over()
         self._sent_ids: set[str] = set()
         for group in self.groups:
             group.unsent = len(group.rows)
@@ -128,13 +132,15 @@ class Population:
         self._sent_ids.add(row.id)
         if group:
             group.unsent -= 1
+            self._setup_costs.mark_sent(row)
             self.seen.add(group, self.request_features)
         return group
 
     def next_row(self, group: RequestGroup) -> Row:
         """Returns an unsent row of a group that has one.
 
-        The order is random, but each different request comes once before any is repeated with other headers.
+        The order is random, but each different request comes once before any is repeated with other headers. In
+        traffic that writes, the row that needs the fewest unsent writes goes first.
         """
         if not group.next_position and len(group.rows) > 1:
             self.random.shuffle(group.rows)
@@ -142,9 +148,22 @@ class Population:
             group.rows.sort(key=lambda row: representatives[row.request_hash] is not row)
         while not self.is_unsent(group.rows[group.next_position]):
             group.next_position += 1
+        if self._setup_costs.has_writes:
+            rows = group.rows
+            upcoming = range(group.next_position, min(group.next_position + _MAX_ROWS_COMPARED, len(rows)))
+            unsent = (position for position in upcoming if self.is_unsent(rows[position]))
+            cheapest = min(unsent, key=lambda position: self._setup_costs.of(rows[position]))
+            rows[group.next_position], rows[cheapest] = rows[cheapest], rows[group.next_position]
         row = group.rows[group.next_position]
         group.next_position += 1
         return row
+
+    def cost_of(self, group: RequestGroup) -> float:
+        """Estimates the seconds for the group's next request, with the unsent writes that it needs."""
+        if not self._setup_costs.has_writes:
+            return group.cost
+        upcoming = group.rows[group.next_position : group.next_position + _MAX_ROWS_COMPARED]
+        return group.cost + min(map(self._setup_costs.of, filter(self.is_unsent, upcoming)), default=0)
 
     def groups_with(self, features: Iterable[int]) -> list[RequestGroup]:
         """Returns the groups that have any of these features, in the order of `groups`."""
