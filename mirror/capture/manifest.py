@@ -85,12 +85,21 @@ class Shard(Struct):
         return self.index % self.count
 
 
+class SavedFinding(Struct):
+    """Names the finding that `repro --save` wrote a capture for, and the records that test it."""
+
+    kind: str
+    place: str
+    transition: str
+    records: list[str]
+
+
 class Manifest(Struct, kw_only=True):
     """What is known of a run besides its records. It is stored as JSON, so the fields keep their names."""
 
     v: int = FORMAT
     run: str
-    command: str  # `serve`, `replay` or `import`
+    command: str  # `serve`, `replay`, `repro` or `import`
     candidate: str | None = None  # the candidate's label
     invocation: Invocation = msgspec.field(default_factory=Invocation)
     source: str = ""  # the `source` in a replay's records
@@ -114,6 +123,8 @@ class Manifest(Struct, kw_only=True):
     last_deleted: list[str] = []
     only_in_store: int = 0  # records that the disk cap deleted after they were shipped
     sent: list[str] = []  # a replay's record ids, in the order of sending
+    dependencies: list[str] = []  # those outside its filter or shard, which are stored but not counted
+    finding: SavedFinding | None = None
 
     def count(self, now: float, outcome: str, reason: str, count: int = 1) -> None:
         """Counts requests that have no record, in the minute of `now`."""

@@ -17,7 +17,7 @@ _TIMES = ("iat", "nbf", "exp")
 
 def grant_other_things(expected: str, actual: str) -> bool:
     """Whether both are readable tokens, and differ in their algorithm, roles or scopes, or clearly in lifetime."""
-    old, new = _read(expected), _read(actual)
+    old, new = read_claims(expected), read_claims(actual)
     if old is None or new is None:
         return False
     tolerance = max(_ROUNDING, _lifetime(old) // _LIFETIME_PARTS)
@@ -31,7 +31,7 @@ def differing_claims(expected: str, actual: str, elapsed: float) -> dict[str, tu
 
     The second token was issued `elapsed` seconds after the first. If either is no JWT, there are none.
     """
-    old, new = _read(expected), _read(actual)
+    old, new = read_claims(expected), read_claims(actual)
     if old is None or new is None:
         return {}
     differing = {}
@@ -62,7 +62,7 @@ def _is_time(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) < 2**53
 
 
-def _read(text: str) -> dict[str, Any] | None:
+def read_claims(text: str) -> dict[str, Any] | None:
     """Returns a token's claims, and its algorithm under `alg`."""
     match = _JWT.fullmatch(text)
     if match is None:

@@ -9,6 +9,7 @@ from mirror.compare.rules import Rule as CompareRule
 from mirror.config import accepted, learned, openapi, values
 from mirror.config.admin import AdminSettings, GateSettings
 from mirror.config.ci import CiSettings
+from mirror.config.conditions import Condition
 from mirror.config.grpc import GrpcSettings
 from mirror.config.invocation import Invocation
 from mirror.config.locations import S3Location, parse_location
@@ -59,13 +60,18 @@ class TargetSettings(UpstreamSettings):
     marker: bool = setting(values.switch, True)
     reset: str = setting(values.text, "")
 
+    @property
+    def conditions(self) -> list[Condition]:
+        return [value.when for value in (*self.headers, *self.fields) if value.when]
+
     def replaces(self, steps: Steps) -> bool:
-        """Returns whether the target gets a supplied value at this place, on every route."""
+        """Returns whether the target gets a supplied value at this place, on every route and for every user."""
         if steps[0] in ("cookie", "header"):
             name = "cookie" if steps[0] == "cookie" else steps[-1]
-            if any(header.name.lower() == name for header in self.headers):
+            if any(header.name.lower() == name and header.when is None for header in self.headers):
                 return True
-        return any(value.place and value.place.route is None and value.place.covers(steps) for value in self.fields)
+        places = (value.place for value in self.fields if value.when is None)
+        return any(place and place.route is None and place.covers(steps) for place in places)
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,20 +33,15 @@ class Credentials:
                 self._tasks.append(asyncio.create_task(refreshing))
 
     def headers(self, withheld: Collection[str]) -> list[tuple[str, str]]:
-        """Returns the headers for one request. Those with a name in `withheld` are left out, unless always sent."""
+        """Returns the headers for one request. `withheld` says which it does not get."""
         if not self._values:
             return []
-        return [
-            (supplied.name, value)
-            for supplied, value in self._values.items()
-            if supplied.place is None and (supplied.is_always_sent or supplied.name.lower() not in withheld)
-        ]
+        return [(supplied.name, value) for supplied, value in self._chosen(withheld) if supplied.place is None]
 
-    @property
-    def fields(self) -> dict[Place, str]:
+    def fields(self, withheld: Collection[str]) -> dict[Place, str]:
         if not self._values:
             return {}
-        return {supplied.place: value for supplied, value in self._values.items() if supplied.place}
+        return {supplied.place: value for supplied, value in self._chosen(withheld) if supplied.place}
 
     @property
     def secrets(self) -> list[str]:
@@ -60,6 +55,14 @@ class Credentials:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    def _chosen(self, withheld: Collection[str]) -> list[tuple[SuppliedValue, str]]:
+        """Returns the first value that applies for each name. If that could not be read, no other takes its place."""
+        first: dict[str, SuppliedValue] = {}
+        for supplied in self._supplied:
+            if supplied.is_chosen(withheld):
+                first.setdefault(supplied.name, supplied)
+        return [(supplied, self._values[supplied]) for supplied in first.values() if supplied in self._values]
 
     async def _refresh(
         self, supplied: SuppliedValue, every: float, is_read: bool, on_failure: Callable[[str], None]

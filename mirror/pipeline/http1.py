@@ -40,9 +40,8 @@ class Http1Transport:
         self._credentials = Credentials(target)
         self._watchdog = Watchdog()
 
-    @property
-    def fields(self) -> Mapping[Place, str]:
-        return self._credentials.fields
+    def fields(self, withheld: Collection[str]) -> Mapping[Place, str]:
+        return self._credentials.fields(withheld)
 
     async def start(self, on_failure: Callable[[str], None]) -> None:
         await self._credentials.start(on_failure)

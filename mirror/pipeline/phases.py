@@ -68,7 +68,7 @@ class Phases:
 
     def rewrite(self, job: Job, may_repeat: bool) -> list[Send]:
         """Gives each target its own request, with its own ids, tokens and test credentials, ready to be sent."""
-        requests = self.tracker.rewrite(job.step, self._sender.fields)
+        requests = self.tracker.rewrite(job.step, self._sender.fields(job.step))
         if job.record and self.can_compare:  # The list is changed in place, because a recheck sends it again.
             for restore in (restore_entity_tags, restore_facts):
                 requests[:] = [restore(request, job.record, self.sealer.redactor) for request in requests]

@@ -102,10 +102,9 @@ class Sender:
         waiting = ((sent.started, sent.primary_duration) for sent in self._pending)
         return self._lateness.count_overdue(waiting, self._clock.monotonic())
 
-    @property
-    def fields(self) -> list[Mapping[Place, str]]:
-        """Each target's test credentials that go into fields of a request."""
-        return [transport.fields for transport in self._transports]
+    def fields(self, step: Step) -> list[Mapping[Place, str]]:
+        """Returns each target's test credentials that go into fields of the step's request."""
+        return [transport.fields(step.withheld_headers) for transport in self._transports]
 
     async def wait_for_turn(self, is_write: bool, is_ready: Callable[[], bool]) -> float:
         """Waits until a request may go. While others are in flight, it also waits for `is_ready`.

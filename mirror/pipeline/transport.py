@@ -15,8 +15,7 @@ Send = Callable[[], Awaitable[Answer]]
 class Transport(Protocol):
     """Carries requests to one target."""
 
-    @property
-    def fields(self) -> Mapping[Place, str]:
+    def fields(self, withheld: Collection[str]) -> Mapping[Place, str]:
         """The target's test credentials that go into fields of a request, which the rewrite phase puts in."""
 
     async def start(self, on_failure: Callable[[str], None]) -> None:
@@ -34,7 +33,8 @@ class Transport(Protocol):
         """Encodes a request and returns the function that sends it. Raises ValueError if it cannot be sent.
 
         `may_repeat` allows a second try when a reused connection dies. `extra_time` is added to the target's timeout.
-        `withheld` has the lower-case names of the supplied headers that this request does not get.
+        `withheld` has the lower-case names of the supplied headers that this request does not get, and the keys of
+        the conditions that it does not meet.
         `expected_size` is that of production's reply, by which an endless reply is told from a large one.
         """
 

@@ -23,6 +23,7 @@ from mirror.replay.ranking.inputs import Pick
 from mirror.replay.results import Results
 from mirror.replay.schedule import ReplayJob, ReplaySchedule
 from mirror.replay.stability import Stability
+from mirror.sessions.callers import needs_key
 from mirror.sessions.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -35,6 +36,10 @@ _BATCH_BYTES = 256 * 1024
 _CALLS_LEAVE = (
     "production made outbound calls for these requests, and the candidate's are neither answered nor compared; "
     "pass --candidate-outbound HOST:PORT"
+)
+_OTHER_KEY = (
+    "a test credential's `when` asks for a value that the capture has as a pseudonym, and this is not the capture's "
+    "key; pass its --key-file, unless you wrote the pseudonym"
 )
 
 
@@ -73,6 +78,9 @@ class Driver:
         self._check_origin = cache(lambda origin: check_origin(settings, origin, warn))
         self._warn_once = cache(warn)
         self._answers_calls = outbound is not None
+        self._key_id = sealer.redactor.key.id
+        conditions = (*settings.candidate.conditions, *settings.baseline.conditions)
+        self._needs_key = any(needs_key(condition, sealer.redactor) for condition in conditions)
         self._has_more_picks = True
         self._is_started = False
 
@@ -90,6 +98,8 @@ class Driver:
                 self._check_origin(job.record.origin)
             if job.record and job.record.outbound and not self._answers_calls:
                 self._warn_once(_CALLS_LEAVE)
+            if self._needs_key and job.record and job.record.redaction.key != self._key_id:
+                self._warn_once(_OTHER_KEY)
             await pipeline.dispatch_next()
             if job.is_draw and self.stability.note_draw():
                 await pipeline.drain()
@@ -176,6 +186,7 @@ class ReplaySink:
 
     def write(self, job: ReplayJob, sealed: Redacted) -> None:
         if self._plan.is_out_of_scope(job.row):
+            self._results.store_dependency(sealed)
             return
         differences = self._results.add(sealed)
         comparison = sealed.record.comparison

@@ -62,12 +62,21 @@ class Results:
         """Adds a record, and returns its differences as `mirror.decide` has classified them."""
         differences = self.fold.add(sealed.record)
         self.manifest.records += 1
+        self._store(sealed)
+        return differences
+
+    def store_dependency(self, sealed: Redacted) -> None:
+        """Stores a record that was sent only because another needs it. `repro` reads it, and no report counts it."""
+        if self._writer:
+            self.manifest.dependencies.append(sealed.record.id)
+            self._store(sealed)
+
+    def _store(self, sealed: Redacted) -> None:
         if self._writer:
             _, error = self._writer.write([sealed])
             if error:
                 self._warn(f"replay.dir: {error.strerror}; no more records are written, and the report is not affected")
                 self._writer = None
-        return differences
 
     def skip(self, reason: Reason, count: int = 1) -> None:
         if count:

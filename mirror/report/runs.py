@@ -34,10 +34,12 @@ class Runs:
         self._scopes: dict[_Writer, str | None] = {}
         self._shards_by_job: dict[str, list[Manifest]] = defaultdict(list)
         self._records_read = Counter[_Writer]()
+        self._dependencies: set[tuple[_Writer, str]] = set()  # with each record's id
         self._has_shard_without_manifest = False
         for (scope, _), attempts in _group_attempts(_newest_copies(manifests)).items():
             last = max(attempts, key=_finished_and_latest)
             self.manifests.append(last)
+            self._dependencies.update(((last.run, last.source), record_id) for record_id in last.dependencies)
             self._superseded += len(attempts) - 1
             for attempt in attempts:
                 self._scopes[attempt.run, attempt.source] = scope if attempt is last else None
@@ -47,9 +49,11 @@ class Runs:
     def count_record(self, record: Record) -> str | None:
         """Notes that the record was read, and returns the scope within which its id counts once.
 
-        Returns None for a record of an attempt that a later one has replaced.
+        Returns None for a record of an attempt that a later one has replaced, or one that only another needed.
         """
         writer = (record.run, record.source)
+        if self._dependencies and (writer, record.id) in self._dependencies:
+            return None
         if writer in self._scopes:
             self._records_read[writer] += 1
             return self._scopes[writer]

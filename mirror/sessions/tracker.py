@@ -97,7 +97,9 @@ class Tracker:
 
     def configure(self, settings: Settings, redactor: Redactor | None) -> None:
         """Takes the supplied headers after a reload, and the redactor by whose pseudonyms a token is recognised."""
-        self._supplied_headers = SuppliedHeaders((settings.candidate, settings.baseline))
+        self._supplied_headers = SuppliedHeaders(
+            (settings.candidate, settings.baseline), redactor if self._is_redacted else None
+        )
         if redactor and self._is_redacted:
             self._pseudonym_of = token_pseudonyms(redactor)
             self._dependencies.pseudonym_of = self._pseudonym_of

@@ -112,7 +112,6 @@ class FakeTransport:
     """Implements `Transport` on a `FakeTarget`, with the target's timeout."""
 
     def __init__(self, target, timeout, clock):
-        self.fields = {}
         self._target = target
         self._timeout = timeout
         self._clock = clock
@@ -122,6 +121,9 @@ class FakeTransport:
 
     def prepare(self, request, exchange_id, may_repeat, extra_time, withheld=(), expected_size=0):
         return partial(self._send, request, extra_time)
+
+    def fields(self, withheld):
+        return {}
 
     def renew_connections(self):
         pass

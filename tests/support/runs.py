@@ -169,7 +169,7 @@ def replay_records(
         end = clock.monotonic() + settings.replay.effective_budget
         stopped = clock.run(replay.send(plan, _TimerlessBudget(lambda: end, clock), lambda: False, forks))
         report = json.loads(render(replay.finish(plan, stopped, 0)))
-    assert settings.replay.shard or report["counts"]["seen"] == len(records)
+    assert settings.replay.shard or (inputs and inputs.filtered_ids) or report["counts"]["seen"] == len(records)
     assert warnings is not None or not warned
     return report
 
