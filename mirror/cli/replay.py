@@ -56,10 +56,11 @@ def run_with(arguments: argparse.Namespace, settings: Settings, print_report: Ca
         if not arguments.repeat.name.endswith(SUFFIX):
             arguments.paths.append(arguments.repeat)  # Only its records have the requests that came from a history.
     with contextlib.ExitStack() as stack:
-        inputs = _open_inputs(arguments, settings, wanted, stack)
+        inputs = open_inputs(arguments, settings, wanted, stack)
         inputs.repeat = repeat
         if arguments.dry_run:
-            _print_dry_run(dry_run(inputs, settings, arguments.started, warn), arguments.format)
+            redactor = redactor_for(settings) if settings.candidate.conditions else None
+            _print_dry_run(dry_run(inputs, settings, redactor, arguments.started, warn), arguments.format)
             return 0
         for warning in check_targets(settings):
             warn(warning)
@@ -68,7 +69,7 @@ def run_with(arguments: argparse.Namespace, settings: Settings, print_report: Ca
                 warn("the capture is encrypted, but the records in --dir will not be; pass --encrypt-to RECIPIENT")
             folder = stack.enter_context(local_folder(run_folder))
             settings = replace(settings, replay=replace(settings.replay, dir=folder))
-        replay = Replay(settings, _redactor(settings), warn)
+        replay = Replay(settings, redactor_for(settings), warn)
         _KEPT_ALIVE.append(replay)  # freeing a million rows would take a part of the budget
         report = replay.run(inputs, arguments.started + prepare_targets(settings))
         sources = [run_folder] if run_folder else arguments.paths
@@ -80,17 +81,21 @@ def run_with(arguments: argparse.Namespace, settings: Settings, print_report: Ca
     return code
 
 
-def _redactor(settings: Settings) -> Redactor:
+def redactor_for(settings: Settings) -> Redactor:
     return Redactor(Key(find_secret(settings.redact.key_file, settings.replay.dir)), settings.redact.policy)
 
 
-def _open_inputs(
-    arguments: argparse.Namespace, settings: Settings, wanted: Filter, stack: contextlib.ExitStack
+def open_inputs(
+    arguments: argparse.Namespace,
+    settings: Settings,
+    wanted: Filter,
+    stack: contextlib.ExitStack,
+    has_budget: bool = True,
 ) -> ReplaySource:
     """Opens the paths as one capture. Other tools' files are redacted into a temporary capture first."""
     formats = {path: file_format for path in arguments.paths if (file_format := format_of(path, settings))}
     paths = [path for path in arguments.paths if path not in formats]
-    deadline = arguments.started + settings.replay.effective_budget * LOADING_SHARE
+    deadline = arguments.started + settings.replay.effective_budget * LOADING_SHARE if has_budget else math.inf
     for path, file_format in formats.items():
         if file_format in (ACCESS_LOG, REQUEST_LOG) and not settings.baseline.url:
             raise UsageError(f"{path} {NO_REPLIES}")
@@ -102,7 +107,7 @@ def _open_inputs(
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="mirror-")))
     if settings.capture.encrypt_to:  # This process may have no key for the user's recipients.
         settings = replace(settings, capture=replace(settings.capture, encrypt_to=(keyring.add_throwaway(),)))
-    redactor = _redactor(settings)
+    redactor = redactor_for(settings)
     summaries, is_whole = import_files(list(formats), arguments.host or [], folder, settings, redactor, deadline)
     for summary in summaries:
         print("mirror:", describe_summary(summary), file=sys.stderr)
@@ -155,6 +160,12 @@ def _dry_run_lines(result: DryRun) -> Iterator[str]:
         yield ""
     sent = pluralize(len(names), "request")
     yield f"Nothing was sent. If it found nothing, a replay would stop ({result.stopped}) after about {sent}."
+    yield f"At production's speed, sending them takes about {result.seconds:g}s."
+    if result.without_credential:
+        yield (
+            f"{result.without_credential} of them have no working credential, and are not counted as covered. Set test "
+            "credentials, unless the targets have the redacted seed data."
+        )
     if result.unread:
         yield "The budget ended before the whole capture was read."
     if result.coverage:

@@ -10,11 +10,13 @@ from mirror.config.replay import FileMap
 from mirror.replay.catalog.rows import Row
 from mirror.replay.code.change import Change
 from mirror.replay.code.changes import Changes
+from mirror.replay.code.index import Index
 from mirror.replay.code.lookup import union
 from mirror.replay.finding_lines import FindingLines
 from mirror.replay.ranking.hints import DiffHints, Hint
 from mirror.replay.ranking.population import Population, RequestGroup
 from mirror.report.formats.phrases import list_first
+from redact.model.routes import segments
 
 _MAX_ROUTES = 20_000  # that a shard's manifest names
 _DRAWS_PER_GAP = 20  # requests that a ranked replay may send for each missing route or trace that it gets to
@@ -42,6 +44,9 @@ class CoverageTracker:
         self._compared_routes: set[str] = set()
         self._compared_blocks = 0
         self._compared_groups: dict[RequestGroup, None] = {}
+        self._maps = maps
+        self._held_blocks = 0  # that writes run which are not allowed
+        self._held_paths: set[str] = set()  # the changed files that a map gives such writes for
 
     def diff_hints(self) -> list[Hint]:
         """Returns the hints that lead ranking to the changed lines."""
@@ -53,6 +58,18 @@ class CoverageTracker:
         paths = sorted(path for path, routes in self._mapped_routes.items() if routes == [])
         if paths:
             yield f"No replayable request is on the routes that replay.map gives for {list_first(paths, 3)}."
+
+    def add_held_writes(self, rows: Sequence[Row], index: Index | None) -> None:
+        """Takes the writes that are not allowed. The lines that they reach are reached, and will not be compared."""
+        if self._changes is None:
+            return
+        if index:
+            traces = {trace for trace, _ in map(index.trace_of, rows) if trace is not None}
+            self._held_blocks = union({int(index.traces[trace], 16) for trace in traces})
+        routes = [route.partition("#")[0].split(" ", 1) for route in {row.route for row in rows}]
+        for file_map in self._maps:
+            if any(pattern.matches(method, segments(path)) for pattern in file_map.routes for method, path in routes):
+                self._held_paths.update(filter(file_map.covers, self._mapped_routes))
 
     def add_compared(self, row: Row) -> None:
         """Counts a request that was sent and compared."""
@@ -112,6 +129,7 @@ class CoverageTracker:
         untraced_paths = set()
         for change in self._changes.all:
             path = change.path
+            is_held = path in self._held_paths
             is_traced = self._hints.is_traced(change)
             blocks = change.blocks if is_traced else 0
             routes = None if is_traced else self._mapped_routes[path]
@@ -122,7 +140,7 @@ class CoverageTracker:
                 covered[path].update(change.lines)
                 if is_traced:
                     unsure[path].update(change.conditional_lines.intersection(change.lines))
-            elif routes or blocks & self._reachable_blocks:
+            elif routes or blocks & (self._reachable_blocks | self._held_blocks) or (routes == [] and is_held):
                 unsent[path].update(change.lines)
             else:
                 unreached[path].update(change.lines)

@@ -98,12 +98,12 @@ class Dependencies:
 
     def _writes_in_session(self, row: Row, wanted: Wanted) -> Iterator[Row]:
         """Yields the user's own writes that may bear on the row although no id says so, as on a cart or on settings."""
-        for route, writes in self._writes_by_session.get(row.session or "", {}).items():
-            is_like_row = row.kind == RequestKind.CHANGE and route == row.route
+        for writes in self._writes_by_session.get(row.session or "", {}).values():
             for write in _latest_before(writes, row):
                 assert write.written
-                may_be_related = not (is_like_row or (write.written.has_object and wanted.has_object))
-                if may_be_related or not wanted.nearby.isdisjoint(write.written.subjects):
+                is_sibling = not wanted.siblings.isdisjoint(write.written.subjects)
+                is_about_another_object = is_sibling or (write.written.has_object and wanted.has_object)
+                if not is_about_another_object or not wanted.nearby.isdisjoint(write.written.subjects):
                     yield write
 
     def _broken_by(self, row: Row) -> list[Row]:

@@ -8,10 +8,12 @@ from msgspec import Struct
 from mirror.capture.manifest import Coverage
 from mirror.config import accepted
 from mirror.config.settings import Settings
-from mirror.replay.budget import Interruption, OutOfTime, budget_until
+from mirror.replay.budget import Budget, Interruption, OutOfTime, budget_until
 from mirror.replay.catalog.catalog import Catalog
+from mirror.replay.forecast import Logins, Timeline
 from mirror.replay.loading import ReplaySource, load_plan
 from mirror.replay.plan import Plan
+from redact import Redactor
 
 _PRINTING_SHARE = 0.1  # of the budget
 
@@ -30,11 +32,15 @@ class DryRun(Struct):
     v: int = 1
     requests: list[PlannedRequest] = []
     stopped: str = "budget"
+    seconds: float = 0  # that the sending would take
+    without_credential: int = 0  # how many of the requests the targets would turn away
     unread: bool = False  # whether the budget left a part of the capture unread
     coverage: Coverage | None = None
 
 
-def dry_run(source: ReplaySource, settings: Settings, started: float, warn: Callable[[str], None]) -> DryRun:
+def dry_run(
+    source: ReplaySource, settings: Settings, redactor: Redactor | None, started: float, warn: Callable[[str], None]
+) -> DryRun:
     """`started` is when the budget began, by `time.monotonic`."""
     catalog = Catalog(settings)
     result = DryRun()
@@ -46,7 +52,7 @@ def dry_run(source: ReplaySource, settings: Settings, started: float, warn: Call
         if plan:
             budget = budget_until(deadline)
             with contextlib.suppress(OutOfTime), budget:
-                result.stopped = _list_requests(plan, settings, budget.seconds_left, result.requests)
+                result.stopped = _list_requests(plan, settings, Logins(settings, plan.rows, redactor), budget, result)
             covered = plan.coverage
             result.coverage = Coverage(
                 plan.order, settings.replay.seed, covered.requests, covered.routes, covered.lines, notes=plan.notes
@@ -57,29 +63,33 @@ def dry_run(source: ReplaySource, settings: Settings, started: float, warn: Call
     return result
 
 
-def _list_requests(plan: Plan, settings: Settings, seconds_left: float, requests: list[PlannedRequest]) -> str:
-    """Appends to `requests`, which is kept if it is interrupted, and returns why the replay would stop.
-
-    The time is reckoned from the recorded durations, as if the targets served all requests in flight at once.
-    """
+def _list_requests(plan: Plan, settings: Settings, logins: Logins, budget: Budget, result: DryRun) -> str:
+    """Adds to `result`, which is kept if it is interrupted, and returns why the replay would stop."""
     replay = settings.replay
     may_stop_early = replay.stable_after > 0 and plan.order == "ranked" and not replay.exhaustive
-    min_interval = 1 / settings.candidate.rate if settings.candidate.rate else 0
+    seconds_left = budget.seconds_left + replay.effective_budget * _PRINTING_SHARE
+    timeline = Timeline(settings)
     draws = 0
     for pick in plan.picks():
         row = pick.row
-        if row.reason:
+        if row.reason or plan.is_missed(row):
+            logins.note_unsent(row)
             continue
-        if replay.max_requests and len(requests) == replay.max_requests:
+        if replay.max_requests and len(result.requests) == replay.max_requests:
             return "limit"
         if may_stop_early and draws == replay.stable_after:
             return "stable"
-        seconds_left -= max(row.cost / replay.effective_concurrency, min_interval)
-        if seconds_left < 0:
+        seconds = timeline.add(row)
+        if seconds > seconds_left:
             return "budget"
+        result.seconds = max(result.seconds, round(seconds, 1))
         with contextlib.suppress(OSError, ValueError):
-            request = plan.catalog.reader.record(row).request
-            requests.append(PlannedRequest(row.id, request.method, request.target, pick.input, pick.why))
+            record = plan.catalog.reader.record(row)
+            request = record.request
+            result.requests.append(PlannedRequest(row.id, request.method, request.target, pick.input, pick.why))
+            if not logins.is_let_in(row, record):
+                result.without_credential += 1
+                continue
             plan.coverage.add_compared(row)
             if pick.input == "random":
                 draws += 1

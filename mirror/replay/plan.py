@@ -54,7 +54,7 @@ class Plan:
             self.rows = shards.rows_of_shard(self.rows, catalog.by_id, *settings.replay.shard)
         self._ids_in_scope = None if self.rows is all_rows else {row.id for row in self.rows}
 
-        self.order = self._choose_order(has_writes=any(map(_changes_state, self.rows)))
+        self.order = self._choose_order(has_writes=any(map(_changes_state, all_rows)))
         # No write may be sent twice, so a shard infers no dependency on another shard's.
         own_rows = all_rows
         if settings.replay.shard and inputs.filtered_ids is None:
@@ -71,6 +71,7 @@ class Plan:
         sends_duplicates = self.order == "recorded" or (settings.replay.exhaustive and inputs.repeat is None)
         self.population = Population(self.rows, settings, inputs.index, drop_duplicates=not sends_duplicates)
         self.coverage = CoverageTracker(self.population, inputs.changes, settings.replay.map, inputs.index is not None)
+        self.coverage.add_held_writes([row for row in self.rows if row.reason == Reason.WRITE], inputs.index)
         self.notes += self.coverage.notes()
         held_methods = HeldMethods()
         for route in {row.route for row in self.rows if row.is_held_method}:

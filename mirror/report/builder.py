@@ -10,7 +10,7 @@ from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
 from mirror.decide import verdict
 from mirror.decide.accepted import AcceptedChanges, RouteNames
-from mirror.decide.budget import find_shortfall
+from mirror.decide.budget import describe_uncompared_lines, find_shortfall
 from mirror.decide.decision import Decision, apply_accepted, count_unaccepted, counted_changes
 from mirror.decide.loss import Losses
 from mirror.reasons import Reason
@@ -250,15 +250,14 @@ def _notes_on_missing_records(dropped: Mapping[str, int], manifests: list[Manife
 
 
 def _describe_shortfall(replays: list[Manifest]) -> str:
-    """Says what the budget kept a replay from, and what budget would do. Shards make up for each other's gaps."""
+    """Says what a replay should have compared and did not, and what budget would do. Shards fill each other's gaps."""
+    merged = merge_coverage(replays) if replays else None
     cut_short = [replay for replay in replays if replay.stopped == "budget"]
-    if not cut_short:
-        return ""
-    merged = merge_coverage(replays)
-    shortfalls = [find_shortfall(merged or replay.coverage, replay.unread) for replay in cut_short]
-    shortfall = max(shortfalls)
-    needed = max(replay.budget_needed for replay in cut_short)
-    return f"{shortfall} (try --budget {needed}s)" if shortfall and needed else shortfall
+    if shortfall := max((find_shortfall(merged or replay.coverage, replay.unread) for replay in cut_short), default=""):
+        needed = max(replay.budget_needed for replay in cut_short)
+        return f"{shortfall} (try --budget {needed}s)" if needed else shortfall
+    uncompared = max((describe_uncompared_lines(merged or replay.coverage) for replay in replays), default="")
+    return f"the replay ended with {uncompared}" if uncompared else ""
 
 
 def _merge_replays(replays: list[Manifest]) -> Replay | None:

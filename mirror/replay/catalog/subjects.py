@@ -50,6 +50,7 @@ class Wanted(NamedTuple):
     origins: set[int]  # the writes that made what it names
     changes: set[int]  # the other writes to what it names or shows
     nearby: set[int]  # the writes to and below its path, which count only within its session
+    siblings: set[int]  # for a create, the writes to other objects of its collection
     has_object: bool  # it shows by which objects its reply is determined
 
 
@@ -123,19 +124,19 @@ def wanted_by(request: Request, reply: Response | None, is_write: bool) -> Wante
         *_hashes("at", exchange.prefixes[:-1]),
     }
     changes = {*_hashes("changed", exchange.qualified(exchange.own_ids)), *_hashes("within", exchange.objects[-1:])}
+    below = set(_hashes("below", exchange.prefixes[-1:]))
     if is_write:
         was_refused = reply is not None and reply.status >= 400  # perhaps as a duplicate of an earlier one
         if request.method != "POST" or was_refused:
             changes.update(_hashes("at", exchange.prefixes[-1:]))
-        nearby = set(_hashes("below", exchange.prefixes[-1:])) if was_refused else set()
-        return Wanted(origins, changes, nearby, bool(exchange.own_ids))
+        nearby, siblings = (below, set()) if was_refused else (set(), below)
+        return Wanted(origins, changes, nearby, siblings, bool(exchange.own_ids))
 
     shown = list(exchange.qualified(exchange.reply_ids))
     changes.update(_hashes("made", shown), _hashes("changed", shown), _hashes("named", named))
-    below = set(_hashes("below", exchange.prefixes[-1:]))
     if exchange.reply_ids:
-        return Wanted(origins, changes | set(_hashes("at", exchange.prefixes[-1:])), below, True)
-    return Wanted(origins, changes | below, below, bool(named))  # Nothing tells whose writes the reply shows.
+        return Wanted(origins, changes | set(_hashes("at", exchange.prefixes[-1:])), below, set(), True)
+    return Wanted(origins, changes | below, below, set(), bool(named))  # Nothing tells whose writes the reply shows.
 
 
 def _id_fields(message: Fields[Request] | Fields[Response]) -> list[Field]:
