@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from mirror.capture.manifest import Manifest
-from mirror.capture.record import Record, parse_time
+from mirror.capture.record import Difference, Record, parse_time
 from mirror.config import learned
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
@@ -15,7 +15,7 @@ from mirror.decide.calls import CallEvidence, name_causes
 from mirror.decide.decision import Decision, decide
 from mirror.decide.evidence import Evidence
 from mirror.decide.facts import DifferenceKey, ExchangeFacts
-from mirror.decide.findings import finding_id, parent_of
+from mirror.decide.findings import FindingKey, finding_id, parent_of
 from mirror.decide.learned import LearnedExcuses, RouteNames
 from mirror.decide.loss import Losses
 from mirror.decide.noise import LearnedNoise
@@ -197,6 +197,17 @@ class RecordResult(NamedTuple):
     finding_ids: frozenset[str]
 
 
+class DecidedRecord(NamedTuple):
+    route: str  # the merged one
+    facts: ExchangeFacts
+    decision: Decision
+    differences: Mapping[DifferenceKey, Difference]
+
+    def difference_of(self, finding: FindingKey) -> Difference:
+        """Returns a stored difference that shows one of the decision's findings."""
+        return self.differences[self.facts.differences[self.decision.findings[finding].difference]]
+
+
 class DecisionLookup:
     """Says how single records count, given what was learned from all the records of a fold."""
 
@@ -209,6 +220,12 @@ class DecisionLookup:
         """Returns the record's outcome, and the ids of the findings that it is a part of."""
         facts, _ = self._classifier.classify(record)
         return self._result(facts)
+
+    def decide(self, record: Record) -> DecidedRecord:
+        """Returns all that was decided about a record."""
+        facts, differences = self._classifier.classify(record)
+        route = self._knowledge.routes.route_of(facts)
+        return DecidedRecord(route.text, facts, self._knowledge.decide(facts, route), differences)
 
     def all_finding_ids(self) -> set[str]:
         return {found_id for group in self._groups for found_id in self._result(group.facts).finding_ids}
