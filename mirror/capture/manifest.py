@@ -41,6 +41,7 @@ class ChangedLine(Struct, omit_defaults=True, frozen=True, order=True):
 
     file: str
     line: int  # in the new file
+    is_guess: bool = False  # no index or map says that the requests reach it
 
 
 class ChangedLines(Struct, omit_defaults=True):

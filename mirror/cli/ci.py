@@ -7,7 +7,8 @@ import sys
 import time
 from dataclasses import replace
 
-from mirror.capture.manifest import ChangedLine
+from msgspec import structs
+
 from mirror.capture.reader import Capture
 from mirror.ci import job, repository
 from mirror.ci.comment import Comment, NoComment
@@ -116,7 +117,7 @@ def _move_lines_to(head: str, report: Report) -> None:
     line_in_head = repository.line_numbers_in(head)
     for finding in report.findings:
         finding.changed_lines = [
-            ChangedLine(changed.file, line_in_head(changed.file, changed.line)) for changed in finding.changed_lines
+            structs.replace(changed, line=line_in_head(changed.file, changed.line)) for changed in finding.changed_lines
         ]
     if lines := report.replay and report.replay.coverage and report.replay.coverage.lines:
         for file in (*lines.unreached, *lines.unsent, *lines.unsure):

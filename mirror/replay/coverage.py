@@ -80,9 +80,10 @@ class CoverageTracker:
             self._compared_groups[group] = None
 
     def finding_lines(self) -> FindingLines:
-        return FindingLines(self._changes.all if self._changes else [], list(self._compared_groups), self._reaches)
+        changes = self._changes.all if self._changes else []
+        return FindingLines(changes, list(self._compared_groups), self._reaches, self._hints.probably_reaches)
 
-    def _reaches(self, group: RequestGroup, change: Change) -> bool:
+    def _reaches(self, change: Change, group: RequestGroup) -> bool:
         return bool(group.blocks & change.blocks) or group.route in (self._mapped_routes[change.path] or ())
 
     @property

@@ -13,9 +13,16 @@ CHANGES = [
 PRICE, SHIPPING = (RequestGroup("GET /", (), blocks) for blocks in (0b011, 0b101))
 
 
-def lines(place, groups):
-    finding_lines = FindingLines(CHANGES, [PRICE, SHIPPING], lambda group, change: bool(group.blocks & change.blocks))
-    return [f"{changed.file}:{changed.line}" for changed in finding_lines.of(place, groups)]
+def lines(place, groups, changes=CHANGES, ratings=None):
+    finding_lines = FindingLines(
+        changes,
+        [PRICE, SHIPPING],
+        lambda change, group: bool(group.blocks & change.blocks),
+        lambda change, _: (ratings or {}).get(change.path, 0),
+    )
+    return [
+        f"{changed.file}:{changed.line}{'?' if changed.is_guess else ''}" for changed in finding_lines.of(place, groups)
+    ]
 
 
 def test_a_change_that_few_other_requests_reach_comes_first():
@@ -29,3 +36,11 @@ def test_a_change_that_names_the_field_comes_before_that():
 def test_only_the_changes_that_all_examples_reach_are_named():
     assert lines("body", [PRICE, SHIPPING]) == ["log.py:3", "price.py:8"]
     assert lines("body", [RequestGroup("GET /", (), 0)]) == []
+
+
+def test_without_an_index_one_change_is_named_as_a_guess_if_anything_points_to_it():
+    changes = [Change("log.py", [3], "log(request)"), Change("price.py", [8], "total = 60"), Change("README.md", [1])]
+    assert lines("status", [PRICE], changes) == []
+    assert lines("status", [PRICE], changes, {"log.py": 0.4}) == ["log.py:3?"]
+    assert lines("$.total", [PRICE], changes, {"log.py": 0.4}) == ["price.py:8?"]
+    assert lines("status", [PRICE], changes[1:]) == ["price.py:8?"]

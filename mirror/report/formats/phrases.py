@@ -130,7 +130,10 @@ def scope_limits(scope: Scope, show: Callable[[str], str] = truncate) -> str:
 
 def changed_lines(finding: Finding, show: Callable[[str], str] = truncate) -> str:
     """Lists the changed lines that a finding's requests reach, each passed through `show`."""
-    return ", ".join(show(f"{changed.file}:{changed.line}") for changed in finding.changed_lines)
+    return ", ".join(
+        with_label(show(f"{changed.file}:{changed.line}"), "a guess, without an index" if changed.is_guess else "")
+        for changed in finding.changed_lines
+    )
 
 
 def routes_to_show(finding: Finding) -> list[str]:
