@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from mirror.capture.hidden_names import hide_in_place
 from mirror.compare import traits
 from mirror.config.learned import ANY_ROUTE, Entry, Rate, Signature, why_never_noise
-from mirror.decide.accepted import RouteNames as RouteNames
-from mirror.decide.accepted import covers_route
+from mirror.decide.accepted import RouteNames, covers_route
 from mirror.decide.bounded import BoundedDict
 from mirror.decide.facts import DifferenceKey, ExchangeFacts, NoiseReason
 from mirror.decide.places import parse_place

@@ -11,12 +11,13 @@ from mirror.capture.record import Difference, Record, parse_time
 from mirror.config import learned
 from mirror.config.accepted import Accepted
 from mirror.config.settings import Settings
+from mirror.decide.accepted import RouteNames
 from mirror.decide.calls import CallEvidence, name_causes
 from mirror.decide.decision import Decision, decide
 from mirror.decide.evidence import Evidence
 from mirror.decide.facts import DifferenceKey, ExchangeFacts
 from mirror.decide.findings import FindingKey, finding_id, parent_of
-from mirror.decide.learned import LearnedExcuses, RouteNames
+from mirror.decide.learned import LearnedExcuses
 from mirror.decide.loss import Losses
 from mirror.decide.noise import LearnedNoise
 from mirror.decide.routes import RouteEvidence

@@ -4,8 +4,10 @@ import pytest
 
 from redact import Request, Rule
 from redact.model.places import Place, format_steps, parse_steps
+from tests.support.http import reply, request
 from tests.support.records import captured, compared, fold, found, settings
 from tests.support.redaction import redact_json, with_policy
+from tests.support.sidecar import mirror, mirror_json
 
 
 @pytest.mark.parametrize(
@@ -108,3 +110,19 @@ def test_a_record_does_not_quote_the_value_in_a_rules_filter():
     assert "place $.users[?…]" in [replacement.rule for replacement in sealed.record.redaction.places]
     assert b"miller" not in sealed.line
     assert b"gold" not in sealed.line
+
+
+@pytest.mark.long
+def test_a_replay_repeats_a_redaction_with_a_filter(serve, upstream, tmp_path):
+    mirror("keygen", "--key-file", tmp_path / "key")
+    flags = ("--key-file", tmp_path / "key")
+    primary = upstream(reply(tags(size="large", cost="high")))
+    sidecar = serve(primary, None, *flags, config="[redact]\nplaces = [\"$.tags[?@.key=='cost'].value\"]")
+    sidecar.ask(request())
+    sidecar.stop()
+    assert b"high" not in next(sidecar.capture.glob("*.jsonl")).read_bytes()
+    replay = ("replay", sidecar.capture, *flags, "--config", sidecar.folder / "mirror.toml", "--candidate")
+    assert mirror_json(*replay, primary.url)["verdict"] == "pass"
+    changed = mirror_json(*replay, upstream(reply(tags(size="large", cost="lowest"))).url)
+    assert changed["verdict"] == "fail"
+    assert "lowest" not in str(changed)
