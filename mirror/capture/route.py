@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from mirror.config.settings import CompareSettings
 from mirror.protobuf.media import is_grpc
@@ -15,6 +16,8 @@ _MAX_SEGMENTS = 16
 _MAX_SEGMENT = 256  # characters; a longer one is an id in any case
 _MAX_METHOD = 32  # characters
 _PATH_PLACE = re.compile(r"request\.path\[(\d+)\]")
+_PLACE = attrgetter("place")
+_PLAIN_ID = re.compile(r"/(?:[0-9]++|[0-9a-fA-F-]{16,}+)(?![^/])")  # Paths that differ only in these have one route.
 _METHOD_PATH = re.compile(r"/[A-Za-z_][\w.]{0,200}/[A-Za-z_]\w{0,100}", re.ASCII)
 _METHOD_ROUTE = re.compile(r"POST (?:/twirp)?/(?:[a-z]\w*\.)+[A-Z]\w*/[A-Z]\w*", re.ASCII)
 # A number, a date, a long hexadecimal value or UUID, a long token with a digit, or anything very long.
@@ -91,14 +94,24 @@ def route_of_call(request: RedactedRequest, replaced: Sequence[Replacement]) -> 
 
 def route_of(method: str, redacted_target: str, replaced: Iterable[Replacement]) -> str:
     """Infers the route of a request that matches no declared one."""
-    parts = (split_target(redacted_target)[1] or "/").split("/", _MAX_SEGMENTS)
+    path = redacted_target.partition("?")[0]
+    places = list(map(_PLACE, replaced))
+    if "path" not in "".join(places) and len(path) <= _MAX_SEGMENT and path.count("/") < _MAX_SEGMENTS:
+        return _cached_route(method[:_MAX_METHOD], _PLAIN_ID.sub("/0", path))
+    return _infer_route(method[:_MAX_METHOD], path, places)
+
+
+def _infer_route(method: str, target: str, replaced_places: Iterable[str] = ()) -> str:
+    parts = (split_target(target)[1] or "/").split("/", _MAX_SEGMENTS)
     templates = ["{id}" if part.isdigit() and part.isascii() else _template(part[:_MAX_SEGMENT]) for part in parts]
-    for replacement in replaced:
-        if "path" in replacement.place and (place := _PATH_PLACE.fullmatch(replacement.place)):
-            index = int(place[1]) + 1  # The first part is the empty text before the leading slash.
-            if index < len(templates):
-                templates[index] = "{id}"
-    return f"{method[:_MAX_METHOD]} " + "/".join(templates)
+    for place in filter(None, map(_PATH_PLACE.fullmatch, replaced_places)):
+        index = int(place[1]) + 1  # The first part is the empty text before the leading slash.
+        if index < len(templates):
+            templates[index] = "{id}"
+    return f"{method} " + "/".join(templates)
+
+
+_cached_route = lru_cache(maxsize=1024)(_infer_route)
 
 
 @lru_cache(maxsize=1024)

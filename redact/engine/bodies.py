@@ -83,9 +83,12 @@ class BodyRedactor:
     def find_edits(self, document: Document, node: PlaceNode | None = None) -> list[Edit]:
         """Returns the edits for a body's text. `node` is its place if it is a part of a multipart body."""
         planned = self._redact_by_plan(document, node)
-        if planned is not None:
-            text = document.source.text
-            return [] if planned == text else [(0, len(text), planned)]
+        if planned is None:
+            return self._scan_document(document, node)
+        text = document.source.text
+        return [] if planned == text else [(0, len(text), planned)]
+
+    def _scan_document(self, document: Document, node: PlaceNode | None) -> list[Edit]:
         root_name = document.tree.format.root
         tree = document.tree.content
         if isinstance(tree, Page):
@@ -139,7 +142,7 @@ class BodyRedactor:
             raise Unreadable("binary")
         charset = document.source.charset
         old = document.source.text
-        text = apply(old, self.find_edits(document, node))
+        text = self._redact_by_plan(document, node) or apply(old, self._scan_document(document, node))
         if text == old:
             return old, charset, False
         if not text.isascii():  # A pseudonym may have a letter that the charset lacks.
@@ -214,7 +217,7 @@ class BodyRedactor:
                 text = apply(text, self._scanner.scan_tree((text, 0, PLAIN), node))
             return text.encode(charset, "replace")
         except Unreadable:
-            self._scanner.detections.replaced.add(Replacement(node.place, "file", "constant", "binary part"))
+            self._scanner.detections.replaced.append(Replacement(node.place, "file", "constant", "binary part"))
             placeholder = placeholders.placeholder(data, content.media_type(content_type))
             return base64.b64encode(placeholder) if transfer_encoding == "base64" else placeholder
 

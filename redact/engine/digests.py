@@ -15,7 +15,7 @@ from redact.model.edits import Edit, apply
 _ALGORITHMS = {16: hashlib.md5, 20: hashlib.sha1, 32: hashlib.sha256, 64: hashlib.sha512}  # by a digest's bytes
 _MIN_FILE = 256  # bytes
 
-_Change = bytes | tuple[str, Sequence[Edit]]  # the new bytes, or the old text and its edits
+_Change = bytes | tuple[str, Sequence[Edit] | str]  # the new bytes, or the old text with its edits or its stand-in
 
 
 def _marks(alphabet: str, others: str = "") -> bytes:
@@ -39,7 +39,7 @@ def find_digests(detections: Detections, kept_text: str, path: list[str]) -> dic
     """
     if not (detections.changed_texts or detections.changed_data):
         return {}
-    named = [value for value, (kind, _) in detections.values.items() if kind.name == "digest"]
+    named = detections.values_of_kind("digest")
     spellings: dict[bytes, list[str]] = {}
     for digest, spelling in _digests_in("\0".join([kept_text, *named]).encode("ascii", "replace")):
         if len(digest) in _ALGORITHMS:
@@ -85,8 +85,9 @@ def _originals(detections: Detections) -> dict[bytes, _Change]:
 def _stand_in(old: bytes, change: _Change) -> bytes:
     if isinstance(change, bytes):
         return change
-    new = apply(*change).encode("utf-8", "replace")
-    return new if old == change[0].encode("utf-8", "replace") else new.strip().lower()
+    text, edits = change
+    new = (edits if isinstance(edits, str) else apply(text, edits)).encode("utf-8", "replace")
+    return new if old == text.encode("utf-8", "replace") else new.strip().lower()
 
 
 def _spell_like(spelling: str, digest: bytes) -> str:

@@ -6,8 +6,8 @@ unless it could be an ordinary word or number.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -38,42 +38,84 @@ _MIN_ID_DIGITS = 9  # An id or an amount with fewer digits equals a code or a pa
 _MANY_NAMES = 100  # forms of names, which is about twenty people
 _MAX_NAME_GAP = 2  # characters between two words of one name
 _NUMBER_KINDS = ("card", "bank", "national_id", "phone")  # These may recur without their separators.
+_BASIC = KINDS["basic"]
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{2,}")
 _TIME_OF_DAY = re.compile(r"[T ][0-9]{2}:[0-9]{2}:(?!00)")
 _REST_OF_LOCAL_PART = re.compile(r"[\w.+-]{0,64}@")
 
 
 def add_value(values: SensitiveValues, value: str, kind: Kind, action: str) -> None:
     """Adds a value, and the other forms in which it may recur, unless it is too short to be told from others."""
-    if not kind.min_echo_length or not kind.min_echo_length <= len(value) <= _MAX_LENGTH:
+    if not 0 < kind.min_echo_length <= len(value) <= _MAX_LENGTH:
         return
     entry = (kind, action)
-    if kind.name == "name":
-        for part in (value,) if value.isalpha() else (value, *WORD.findall(value)):
-            if len(part) >= kind.min_echo_length:
-                for form in (part, part.lower(), part.upper()):
-                    if form not in values or values[form][0].name != "username":  # as in `merge_values`
-                        values[form] = entry
+    name = kind.name
+    if name == "name":
+        _add_name(values, value, entry)
         return
     if value.islower() and value.replace("_", "").isalpha() and _is_name_of_sensitive_field(value[-MAX_NAME:]):
         return  # `grant_type=password` is no echo of the password `password`.
-    if kind.name == "birth_date" and _TIME_OF_DAY.search(value):
+    if name == "birth_date" and _TIME_OF_DAY.search(value):
         return  # It is when the record was made, which other fields say too.
-    if kind.name == "username":
+    if name == "username":
         is_plain_word = value.isalpha() and is_common(value)  # `/admin/` is no echo of the user `admin`.
         if is_plain_word or (len(value) < _MIN_NUMERIC_USER_NAME_LENGTH and not has_letters(value)):
             return
         values[value.lower()] = entry
     values[value] = entry
-    if kind.name in _NUMBER_KINDS:
+    if name in _NUMBER_KINDS:
         digits = only_digits(value)
         if len(digits) > kind.min_echo_length:
             values[digits] = entry
-    elif kind is KINDS["basic"]:
+    elif kind is _BASIC:
         user, password = split_basic(value)
         add_value(values, user, KINDS["username" if password else "secret"], action)
         add_value(values, password, KINDS["password"], action)
-    elif kind.name == "secret" and value.endswith("="):
-        values[value.rstrip("=")] = entry
+    elif name == "secret" and value[-1] == "=" and (unpadded := value.rstrip("=")):
+        values[unpadded] = entry
+
+
+def _add_name(values: SensitiveValues, name: str, entry: tuple[Kind, str]) -> None:
+    """Adds the name and each of its words, also in lower and in upper case."""
+    forms: list[str] = []
+    for part in (name,) if name.isalpha() else (name, *WORD.findall(name)):
+        if len(part) >= entry[0].min_echo_length:
+            forms += part, part.lower(), part.upper()
+    merge_values(values, dict.fromkeys(forms, entry))
+
+
+@cache
+def kinds_that_add(name: str) -> frozenset[Kind]:
+    """Returns the kinds for which `add_value` may add a value of the kind with this name."""
+    kinds = {kind for kind in KINDS.values() if kind.name == name}
+    return frozenset(kinds | {_BASIC} if name in ("username", "secret", "password") else kinds)
+
+
+def core_finder(kind: Kind) -> Callable[[str], Sequence[str]]:
+    """Returns a function that gives a value's cores. Each form that `add_value` adds has one of them, in some case."""
+    if kind is _BASIC:
+        return lambda value: (value, *[part.rstrip("=") for part in split_basic(value) if part])
+    if kind.name == "name":
+        return _cores_of_name
+    if kind.name in _NUMBER_KINDS:
+        return lambda value: (value, digits) if len(digits := only_digits(value)) > kind.min_echo_length else (value,)
+    return lambda value: (value.rstrip("="),)
+
+
+def _cores_of_name(name: str) -> Sequence[str]:
+    if name.isascii():
+        return _LONG_WORD.findall(name) or (name,)
+    parts = [part for part in (name, *WORD.findall(name)) if len(part) > 1]
+    return [*parts, *map(str.upper, parts)]  # Some letters do not come back from upper case.
+
+
+def has_any(text: str, values: SensitiveValues) -> bool:
+    return bool(_occurring(list(values), text))
+
+
+def has_any_in_any_case(text: str, cores: list[str]) -> bool:
+    needles = list(map(str.casefold, cores))
+    return bool(needles) and (not all(needles) or bool(_occurring(needles, text.casefold())))
 
 
 @lru_cache(maxsize=4096)
@@ -112,7 +154,7 @@ def with_names_in_path(values: SensitiveValues, path: list[str]) -> SensitiveVal
 
     Among many names, one equals a segment by chance.
     """
-    if not values or len(values) > _FEW:
+    if len(values) > _FEW or values.keys().isdisjoint(path):
         return values
     for segment in path[1:]:
         kind, action = values.get(segment, (None, ""))
@@ -123,17 +165,19 @@ def with_names_in_path(values: SensitiveValues, path: list[str]) -> SensitiveVal
 
 def may_have_echoes(values: SensitiveValues, all_text: str) -> bool:
     """Tells cheaply whether any of the values may be echoed in the text, which decides if a second scan is needed."""
-    if len(values) > _FEW and len(all_text) > _SHORT_TEXT:
-        needles = list(values)
-        automaton = AhoCorasick(_encodable(needles), implementation=Implementation.NoncontiguousNFA)
-        matches = automaton.find_matches_as_indexes(encodable(all_text), overlapping=True)
-        hits = [needles[index] for index in {match[0] for match in matches}]
-    else:
-        hits = list(filter(all_text.__contains__, values))
+    hits = _occurring(list(values), all_text)
     if len(hits) != 1:
         return bool(hits)
     kind, _ = values[hits[0]]
     return kind.name != "name" or _is_name_by_itself(hits[0]) or _is_rare_word(hits[0])
+
+
+def _occurring(needles: list[str], text: str) -> list[str]:
+    if len(needles) <= _FEW or len(text) <= _SHORT_TEXT:
+        return list(filter(text.__contains__, needles))
+    automaton = AhoCorasick(_encodable(needles), implementation=Implementation.NoncontiguousNFA)
+    matches = automaton.find_matches_as_indexes(encodable(text), overlapping=True)
+    return [needles[index] for index in {match[0] for match in matches}]
 
 
 def _encodable(texts: list[str]) -> list[str]:

@@ -1,17 +1,16 @@
-"""Redacts targets, forms and cookies by slots, where they are written in the usual way.
+"""Redacts targets, forms and cookies by plans, where they are written in the usual way.
 
 A function that returns None leaves the text to the plain path.
 """
 
 import re
-from typing import NamedTuple
 
-from redact.engine.nodes import ObjectShape, PlaceNode
+from redact.engine.nodes import PlaceNode
 from redact.engine.path_shapes import PathShape
-from redact.engine.plans import Slot, Syntax, size_of
+from redact.engine.plan_runner import run_plan
+from redact.engine.plans import Labels, Plan, Syntax, size_of
 from redact.engine.readable import Role
 from redact.engine.scan import Scanner
-from redact.engine.slots import redact_value
 from redact.engine.vocabulary import Topics
 from redact.model.edits import Codec, apply
 from redact.model.formats import form
@@ -22,11 +21,6 @@ _COOKIES = re.compile(r'[\w.-]++=[^\s;"]*+(?:; [\w.-]++=[^\s;"]*+)*+')
 # These split such a text into the start of each pair, with its separator, its name and the `=`, and its value.
 _split_form = re.compile(r"((?:\A|&)[^=]++=)").split
 _split_cookies = re.compile(r"((?:\A|; )[^=]++=)").split
-
-
-class _PairsPlan(NamedTuple):
-    shape: ObjectShape
-    slots: list[Slot]  # empty if they depend on labels
 
 
 def _scan_field(scanner: Scanner, node: PlaceNode, raw: str, codec: Codec) -> str:
@@ -48,26 +42,30 @@ def redact_target(scanner: Scanner, target: str, shape: PathShape, topics: Topic
     if not shape.is_plain or "#" in target:
         return None
     path, mark, query = target.partition("?")
-    segments = path.split("/")
+    tokens = path.split("/")
+    tokens[0] = query  # in place of the empty text before the first slash
     root = scanner.policy.root("request", "query", topics)
-    key = (root, len(segments))
-    slots: list[Slot] = scanner.policy.plans.plans.get(key) or _plan_target(scanner, key)
+    key = (root, len(tokens), bool(query))
     for position in shape.id_positions:
-        scanner.detections.path_ids.add(segments[position + 1])
-    for position in range(1, len(segments)):
-        segments[position] = redact_value(scanner, slots[position], segments[position])
-    return "/".join(segments) + mark + (query and redact_value(scanner, slots[0], query))
+        scanner.detections.path_ids.append(tokens[position + 1])
+    if not run_plan(scanner, scanner.policy.plans.plans.get(key) or _plan_target(scanner, key), tokens):
+        return None
+    query, tokens[0] = tokens[0], ""
+    return "/".join(tokens) + mark + query
 
 
-def _plan_target(scanner: Scanner, key: tuple[PlaceNode, int]) -> list[Slot]:
-    """Returns the query's slot, and then those of the segments."""
-    query_root, slot_count = key
+def _plan_target(scanner: Scanner, key: tuple[PlaceNode, int, bool]) -> Plan:
+    query_root, token_count, has_query = key
     cache = scanner.policy.plans
     path_root = scanner.policy.root("request", "path")
-    nodes = [path_root.child(str(position)).in_role(Role.SEGMENT) for position in range(slot_count - 1)]
-    slots = [cache.slot(query_root, _QUERY_SYNTAX), *(cache.slot(node, _PERCENT_SYNTAX) for node in nodes)]
-    cache.add_plan(key, slots, slot_count, 0)
-    return slots
+    indexes = list(range(1, token_count))
+    slots = [cache.slot(path_root.child(str(index - 1)).in_role(Role.SEGMENT), _PERCENT_SYNTAX) for index in indexes]
+    if has_query:
+        indexes.append(0)
+        slots.append(cache.slot(query_root, _QUERY_SYNTAX))
+    plan = Plan(slots, indexes)
+    cache.add_plan(key, plan, token_count, 0)
+    return plan
 
 
 def redact_form(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
@@ -78,37 +76,28 @@ def redact_cookies(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
     return _redact_pairs(scanner, _split_cookies(text), root, _PERCENT_SYNTAX) if _COOKIES.fullmatch(text) else None
 
 
-def _redact_pairs(scanner: Scanner, pieces: list[str], root: PlaceNode, syntax: Syntax) -> str | None:
-    """`pieces` has an empty text, and then the start and the value of each pair."""
-    cache = scanner.policy.plans
-    key = (root, syntax, *pieces[1::2])
-    plan: _PairsPlan | None = cache.plans.get(key) or _plan_pairs(scanner, pieces[1::2], root, syntax, key)
-    if plan is None:
-        return None
-    shape, slots = plan
-    if scanner.echoes and scanner.echoes.occurs_in(shape.joined_names):
-        return None
-    if not slots:
-        labels = [syntax.codec.decode(pieces[2 * position + 2]) for position in shape.labels]
-        slots = [cache.slot(node, syntax) for node in shape.with_labels(labels)]
-    card_count = scanner.detections.card_count
-    position = 0
-    for slot in slots:
-        position += 2
-        pieces[position] = redact_value(scanner, slot, pieces[position])
-        if shape.cryptic and scanner.detections.card_count > card_count:
-            return None  # What a cryptic name holds depends on whether it follows a card's number.
-    scanner.kept_texts.append(shape.joined_names)
-    return "".join(pieces)
+def _redact_pairs(scanner: Scanner, tokens: list[str], root: PlaceNode, syntax: Syntax) -> str | None:
+    """`tokens` has an empty text, and then the start and the value of each pair."""
+    key = (root, syntax, *tokens[1::2])
+    plan = scanner.policy.plans.plans.get(key)
+    if plan is None or not plan.fits(tokens):
+        plan = _plan_pairs(scanner, tokens, root, syntax, key)
+    return "".join(tokens) if plan and run_plan(scanner, plan, tokens) else None
 
 
 def _plan_pairs(
-    scanner: Scanner, starts: list[str], root: PlaceNode, syntax: Syntax, key: tuple[object, ...]
-) -> _PairsPlan | None:
+    scanner: Scanner, tokens: list[str], root: PlaceNode, syntax: Syntax, key: tuple[object, ...]
+) -> Plan | None:
+    starts = tokens[1::2]
     shape = scanner.clean_shape(tuple(start.strip("&; =") for start in starts), root)
     if shape is None:
         return None
     cache = scanner.policy.plans
-    plan = _PairsPlan(shape, [] if shape.labels else [cache.slot(node, syntax) for node in shape.nodes])
+    indexes = range(2, len(tokens), 2)
+    label_indexes = [indexes[position] for position in shape.labels]
+    nodes = shape.with_labels([syntax.codec.decode(tokens[index]) for index in label_indexes])
+    plan = Plan([cache.slot(node, syntax) for node in nodes], indexes, shape.joined_names, bool(shape.cryptic))
+    if label_indexes:
+        plan.labels = [Labels(shape, syntax.codec, label_indexes, nodes)]
     cache.add_plan(key, plan, len(starts), sum(map(size_of, starts)))
     return plan

@@ -10,6 +10,7 @@ from redact.engine.patterns import Pattern
 from redact.engine.readable import Role
 from redact.engine.text_editor import SETTLED, TextEditor
 from redact.engine.text_units import Span
+from redact.engine.treatments import NAME_ON_PAGE
 from redact.engine.value_checks import is_generated
 from redact.model.edits import PLAIN
 from redact.model.formats import query
@@ -46,7 +47,7 @@ class FreeTextEditor(TextEditor):
         value = text.strip()
         was_typed = str(self._node.steps[-1]).startswith("<input") and len(text) > 3
         if value.istitle() and (was_typed or _NAME_LIKE.fullmatch(value)):
-            self._scanner.detections.values.setdefault(value, (KINDS["text"], ""))
+            self._scanner.detections.found.append((value, NAME_ON_PAGE, ""))
         # A small number that stands alone stays, because its pseudonym would collide with those of others.
         if self._node.rule is None:
             for number in _SMALL_NUMBER.finditer(text):

@@ -4,16 +4,16 @@ A document's shape is its skeleton and its names, so one of a known shape is not
 a list of a new length, the plan is put together from those of its objects.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate, compress, count
-from operator import itemgetter, not_
+from operator import not_
 from typing import Any, NamedTuple
 
 from redact.engine.labels import LABELLING_MEMBERS
 from redact.engine.nodes import ObjectShape, PlaceNode
 from redact.engine.plan_runner import run_plan
-from redact.engine.plans import Follower, Followers, Labels, Plan, Slot, Syntax, size_of
+from redact.engine.plans import Follower, Followers, Labels, Plan, Slot, Syntax, picker, size_of
 from redact.engine.scan import DROPPED, MEMBERS_AFTER_CARD, Scanner
 from redact.model.document import Document
 from redact.model.formats import json
@@ -24,14 +24,6 @@ _STRING = Syntax(Scanner.rewrite, json.STRING)
 _NUMBER = Syntax(Scanner.rewrite, json.NUMBER)
 _SYNTAX_BY_TYPE = {str: _STRING, int: _NUMBER, Decimal: _NUMBER}
 _CONTAINERS = (dict, list)
-
-_Picker = Callable[[list[str]], tuple[str, ...]]
-
-
-class _JsonPlan(NamedTuple):
-    plan: Plan
-    indexes: list[int]  # of its values, among the outline's strings followed by its numbers
-    pick_values: _Picker
 
 
 class _Stretch(NamedTuple):
@@ -59,24 +51,19 @@ def redact_json(scanner: Scanner, document: Document, outline: Outline, root: Pl
     tokens = outline.strings + outline.numbers
     plans = scanner.policy.plans.plans
     pick_names = plans.get(outline.skeleton)
-    planned = plans.get((root, outline.skeleton, pick_names(tokens))) if pick_names else None
-    if planned is None or not planned.plan.fits(values := planned.pick_values(tokens)):
-        planned = scanner.json_plans.get((document, root)) or _make_plan(scanner, document, outline, root)
-        if planned is None:
+    plan = plans.get((root, outline.skeleton, pick_names(tokens))) if pick_names else None
+    if plan is None or not plan.fits(tokens):
+        plan = scanner.json_plans.get((document, root)) or _make_plan(scanner, document, outline, root)
+        if plan is None:
             return None
-        scanner.json_plans[document, root] = planned
-        values = planned.pick_values(tokens)
-    changes = run_plan(scanner, planned.plan, values, lambda: _FollowerWalk(scanner).find(document.json, root))
-    if not changes:
-        return None if changes is None else document.source.text
-    indexes = planned.indexes
-    for position, new in changes.items():
-        tokens[indexes[position]] = new
+        scanner.json_plans[document, root] = plan
+    if not run_plan(scanner, plan, tokens, lambda: _FollowerWalk(scanner).find(document.json, root)):
+        return None
     text = outline.text_with(tokens)
     return text.replace(f'"{DROPPED}"', json.STRING.dropped) if DROPPED in text else text
 
 
-def _make_plan(scanner: Scanner, document: Document, outline: Outline, root: PlaceNode) -> _JsonPlan | None:
+def _make_plan(scanner: Scanner, document: Document, outline: Outline, root: PlaceNode) -> Plan | None:
     """Returns the document's plan, and caches it if the shape recurs."""
     content = document.json
     walk = _Walk(scanner)
@@ -98,25 +85,18 @@ def _make_plan(scanner: Scanner, document: Document, outline: Outline, root: Pla
     indexes = list(compress(token_indexes, walk.slots))
     joined_names = "\0".join([shape.joined_names for shape in walk.shapes])
     has_cryptic_names = any([shape.cryptic for shape in walk.shapes])  # noqa: C419  A list is faster.
-    plan = Plan(list(filter(None, walk.slots)), joined_names, has_cryptic_names)
-    planned = _JsonPlan(plan, indexes, _picker(indexes))
+    plan = Plan(list(filter(None, walk.slots)), indexes, joined_names, has_cryptic_names)
     cache = scanner.policy.plans
     if cache.recurs(hash((root, outline.skeleton, joined_names))):
-        plan.labels = walk.labels_among_values()
-        pick_names = _picker(list(compress(token_indexes, map(not_, walk.slots))))
+        plan.labels = [labels._replace(indexes=[token_indexes[at] for at in labels.indexes]) for labels in walk.labels]
+        pick_names = picker(list(compress(token_indexes, map(not_, walk.slots))))
         names = pick_names(outline.strings)
         skeleton_size = size_of(outline.skeleton)
         text_size = skeleton_size + size_of(joined_names) + sum(map(size_of, names))
         step_count = len(indexes) + sum(len(labels.nodes) + 4 for labels in plan.labels)
-        cache.add_plan((root, outline.skeleton, names), planned, step_count, text_size)
+        cache.add_plan((root, outline.skeleton, names), plan, step_count, text_size)
         cache.add_plan(outline.skeleton, pick_names, len(names), skeleton_size)
-    return planned
-
-
-def _picker(indexes: list[int]) -> _Picker:
-    if len(indexes) > 1:
-        return itemgetter(*indexes)
-    return lambda tokens: tuple([tokens[index] for index in indexes])  # For one index, `itemgetter` gives no tuple.
+    return plan
 
 
 class _Walk:
@@ -125,7 +105,7 @@ class _Walk:
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._cache = scanner.policy.plans
-        self._labels: list[Labels] = []  # with positions among the tokens
+        self.labels: list[Labels] = []  # with indexes in the order of the text
         self.slots: list[Slot | None] = []  # These two are as in a stretch.
         self.are_numbers: list[bool] = []
         self.shapes: dict[ObjectShape, None] = {}
@@ -158,11 +138,6 @@ class _Walk:
             else:
                 self._visit_value(value, child, depth)
 
-    def labels_among_values(self) -> list[Labels]:
-        """Returns the labels, with their positions among the values alone."""
-        positions = dict(zip(compress(count(), self.slots), count())) if self._labels else {}
-        return [labels._replace(positions=[positions[token] for token in labels.positions]) for labels in self._labels]
-
     def _visit_value(self, value: Any, node: PlaceNode, depth: int) -> None:
         if syntax := _SYNTAX_BY_TYPE.get(type(value)):
             self.slots.append(self._cache.slot(node, syntax))
@@ -185,7 +160,7 @@ class _Walk:
             self._visit_value(value, node, depth)
         if labels:
             ends = [*starts[1:], len(self.slots)]
-            self._labels.append(Labels(shape, json.STRING, [ends[member] - 1 for member in labels], nodes))
+            self.labels.append(Labels(shape, json.STRING, [ends[member] - 1 for member in labels], nodes))
         return list(zip(starts, nodes, strict=True))
 
     def _plan_object(self, members: dict[str, Any], node: PlaceNode, key: tuple[object, ...]) -> _ObjectPlan:

@@ -9,7 +9,6 @@ from itertools import islice, pairwise
 from typing import Any
 from urllib.parse import parse_qsl
 
-from redact.engine.echo import SensitiveValues
 from redact.engine.kinds import KINDS
 from redact.engine.login_topics import NEW_TOKEN, WRITE_REPLY, field_topic
 from redact.engine.value_checks import EMPTY_VALUES, is_email, is_generated
@@ -95,11 +94,10 @@ class LoginMemory:
         """Tells whether an exchange with this request may be redacted otherwise than with an empty memory."""
         return (bool(self._forms) and method not in _READS) or bool(self.user_names_in(target))
 
-    def learn_user_names(self, values: SensitiveValues) -> None:
-        """Takes the values that were found in an exchange in which nothing was refused."""
-        for value, (kind, _) in values.items():
-            if kind.name == "username":
-                _remember(self._user_names, hash(value.lower()), None, _MAX_USER_NAMES)
+    def learn_user_names(self, names: list[str]) -> None:
+        """Takes those that were found in an exchange in which nothing was refused."""
+        for value in names:
+            _remember(self._user_names, hash(value.lower()), None, _MAX_USER_NAMES)
 
     def learn_form(self, response: Response) -> None:
         if not _asks_for_password(response):
@@ -165,9 +163,9 @@ def _inputs_of_page(response: Response) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _asks_for_password(response: Response) -> bool:
-    is_page = "html" in header(response.headers, "content-type")
+    document = response.document
     try:
-        return is_page and bool(_PASSWORD_INPUT.search(response.document.data))
+        return "html" in document.content_type and bool(_PASSWORD_INPUT.search(document.data))
     except Unreadable:
         return False
 

@@ -1,8 +1,12 @@
 """Redacts HTTP messages, part by part: the target, the headers, the body and the trailers."""
 
+from itertools import compress, count
+from operator import itemgetter
+
 from redact.engine.bodies import NO_SCHEMA, BodyRedactor
+from redact.engine.detections import Sent
 from redact.engine.field_plans import redact_target
-from redact.engine.header_slots import redact_headers
+from redact.engine.header_plans import redact_headers
 from redact.engine.login_topics import LOGIN_REPLY
 from redact.engine.logins import reply_topics
 from redact.engine.own_text import OwnText
@@ -17,6 +21,7 @@ from redact.model.messages import Body, RedactedRequest, RedactedResponse, Reque
 from redact.model.tree import Known
 
 _DESCRIBES_BODY = ByName(lambda name: name == "content-length" or name in DIGESTS)
+_NAME = itemgetter(0)
 
 _HeaderList = list[tuple[str, str]]
 
@@ -46,11 +51,14 @@ class MessageRedactor:
                 request = request.replace(body=Body(omitted=request.undecoded or NO_SCHEMA))
         else:
             target = self._redact_target(request.target)
-        redacted = RedactedRequest(request.method, target, *self._redact_message(request, "request"))
-        redacted.protocol = request.protocol
-        redacted.is_marked_read = request.is_marked_read
-        redacted.undecoded = request.undecoded
-        self.scanner.sent = self.scanner.detections.request_texts | self.scanner.detections.values
+        if request.body or request.trailers or self._is_protobuf_call:
+            lines, body, trailers = self._redact_message(request, "request")
+        else:
+            lines, body, trailers = redact_headers(self.scanner, request.headers, "request"), None, []
+        redacted = RedactedRequest(
+            request.method, target, lines, body, trailers, request.protocol, request.is_marked_read, request.undecoded
+        )
+        self.scanner.sent = Sent(self.scanner.detections.found.copy())
         if self.scanner.detections.has_password:
             self._topics |= {LOGIN_REPLY}
         return redacted
@@ -61,7 +69,7 @@ class MessageRedactor:
         self._is_protobuf_call = earlier._is_protobuf_call
         self._topics = earlier._topics
         self.scanner.sent = earlier.scanner.sent
-        self.scanner.detections.path_ids |= earlier.scanner.detections.path_ids
+        self.scanner.detections.path_ids += earlier.scanner.detections.path_ids
 
     def redact_response(self, response: Response) -> RedactedResponse:
         if isinstance(response.body, Body) and not (response.headers or response.trailers):  # as a log has it
@@ -153,4 +161,4 @@ def _correct_body_headers(lines: _HeaderList, body: Body) -> None:
 
 def _positions_in(lines: _HeaderList, table: ByName[bool]) -> list[int]:
     """Returns the positions of the headers for whose names the table holds true."""
-    return [position for position, line in enumerate(lines) if table[line[0]]]
+    return list(compress(count(), map(table.__getitem__, map(_NAME, lines))))

@@ -34,8 +34,9 @@ def applies(outcome: Outcome, scanner: Scanner, node: PlaceNode) -> bool:
 
 def find_outcome(scanner: Scanner, slot: Slot, raw: str) -> Outcome | None:
     """Scans a value alone, and remembers the outcome."""
-    if len(raw) > _MAX_REMEMBERED:
-        return UNKNOWN
+    outcome = slot.outcomes.get(raw, UNKNOWN)  # It may stand at this place twice in one message.
+    if outcome is not UNKNOWN or len(raw) > _MAX_REMEMBERED:
+        return outcome
     alone = _LoneScanner(scanner)
     return alone.remember(slot, raw, slot.scan(alone, slot.node, raw, slot.codec))
 

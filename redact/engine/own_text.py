@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
-from redact.engine.echo import SensitiveValues
+from redact.engine.detections import Sent
 from redact.engine.nodes import ECHO, FREE_TEXT
 from redact.engine.text_units import Span
 from redact.engine.value_checks import is_resource_id
@@ -76,8 +76,7 @@ def listing_of(path: list[str]) -> Listing:
 class OwnText:
     """Judges the free text in the body of one reply."""
 
-    def __init__(self, request: Request, response: Response, sent: SensitiveValues, listing: Listing) -> None:
-        """`sent` has the values that were replaced in the request."""
+    def __init__(self, request: Request, response: Response, sent: Sent, listing: Listing) -> None:
         self._request = request
         self._response = response
         self._sent = sent
@@ -147,7 +146,7 @@ class OwnText:
     @cached_property
     def _echoed(self) -> list[str]:
         """Gives the values of which even a part must not stay. The others are found as echoes are anywhere."""
-        return [value for value, (kind, _) in self._sent.items() if kind.name in ("text", "fact", "address")]
+        return [value for value, (kind, _) in self._sent.values.items() if kind.name in ("text", "fact", "address")]
 
     @cached_property
     def _has_too_much_to_echo(self) -> bool:

@@ -1,68 +1,69 @@
-"""Runs the plan of a JSON document on its values. Those that are known to stay, as most are, are passed over in C."""
+"""Runs a plan on the tokens of one message. Values that are known to stay, as most are, are passed over in C."""
 
 from collections.abc import Callable, Sequence
-from itertools import compress, count, repeat
+from itertools import compress, repeat
 from operator import not_
 
 from redact.engine.outcomes import UNKNOWN
 from redact.engine.plans import Followers, Plan
 from redact.engine.scan import Scanner
-from redact.engine.slots import count_inert, redact_value
+from redact.engine.slots import find_shortcut, redact_value, reuse_outcome
+
+_ALL_UNKNOWN = repeat(UNKNOWN)
 
 
 def run_plan(
-    scanner: Scanner, plan: Plan, values: Sequence[str], find_followers: Callable[[], Followers]
-) -> dict[int, str] | None:
-    """Returns the new raw values by their positions, or None if the plan does not suffice.
+    scanner: Scanner, plan: Plan, tokens: list[str], find_followers: Callable[[], Followers] | None = None
+) -> bool:
+    """Replaces the values among the tokens, and tells whether the plan sufficed.
 
-    What it has detected by then, the plain path detects too.
+    If it did not, the tokens are of no use, and all that it has detected is also detected by the plain path.
     """
-    outcomes = list(map(dict.get, plan.outcomes, values, repeat(UNKNOWN)))
-    echoing = set[int]()
+    values = plan.pick_values(tokens)
+    outcomes = list(map(dict.get, plan.outcomes, values, _ALL_UNKNOWN))
     if scanner.echoes:
         if scanner.echoes.occurs_in(plan.joined_names):
-            return None
-        echoing.update(scanner.echoes.positions_among(values))
-        for position in echoing:
+            return False
+        for position in scanner.echoes.positions_among(values):
             outcomes[position] = UNKNOWN
-    changes = {}
-    slots = plan.slots
-    kept_texts = scanner.kept_texts
-    is_inert = scanner.policy.is_inert
-    detections = scanner.detections
-    card_count = detections.card_count
-    last_card = -1  # its position
-    followers: Followers = {}
-    previous = None  # the outcome of the value that was redacted last, and that value's result
-    new = ""
-    for position in compress(count(), outcomes):
-        raw = values[position]
-        slot = slots[position]
-        outcome = outcomes[position]
-        if position in followers and followers[position].first_position <= last_card:
-            if (after_card := followers[position].slot) is None:
-                return None
-            slot = after_card
-            outcome = UNKNOWN
-        if outcome is previous:  # Doing the same again would add nothing.
-            changes[position] = new
-            continue
-        if outcome is UNKNOWN and slot.is_only_searched and is_inert(raw) and position not in echoing:
-            count_inert(scanner, slot, raw)
-            kept_texts.append(raw)
-            continue
-        new = redact_value(scanner, slot, raw)
-        if new is not raw:
-            changes[position] = new
-        previous = None if outcome is UNKNOWN else outcome
-        if detections.card_count > card_count and plan.has_cryptic_names:
-            if last_card < 0:
-                followers = plan.followers = find_followers() if plan.followers is None else plan.followers
-                for later in filter(position.__lt__, followers):
-                    outcomes[later] = UNKNOWN  # So the loop stops there.
-            card_count = detections.card_count
+    watches_cards = plan.has_cryptic_names
+    card_count = scanner.detections.card_count
+    previous = None  # the outcome of the value that was redacted last
+    for index, slot, raw, outcome in compress(zip(plan.indexes, plan.slots, values, outcomes), outcomes):  # noqa: B905
+        if outcome is UNKNOWN:
+            new = (slot.shortcut or find_shortcut(scanner, slot))(scanner, slot, raw)
+        elif outcome is not previous:  # Otherwise doing the same again would add nothing.
+            new = reuse_outcome(scanner, slot, raw, outcome)
+        tokens[index] = new
+        previous = outcome
+        if watches_cards and scanner.detections.card_count > card_count:
+            card = plan.indexes.index(index)
+            if find_followers is None or not _run_after_card(scanner, plan, tokens, values, card, find_followers):
+                return False
+            del outcomes[card:]
+            break
+    scanner.kept_texts += (*compress(values, map(not_, outcomes)), plan.joined_names)
+    return True
+
+
+def _run_after_card(
+    scanner: Scanner,
+    plan: Plan,
+    tokens: list[str],
+    values: Sequence[str],
+    last_card: int,
+    find_followers: Callable[[], Followers],
+) -> bool:
+    """Does the rest of a run, from the position of a card's number on. A cryptic name may then stand for its code."""
+    if plan.followers is None:
+        plan.followers = find_followers()
+    for position in range(last_card + 1, len(values)):
+        follower = plan.followers.get(position)
+        slot = follower.slot if follower and follower.first_position <= last_card else plan.slots[position]
+        if slot is None:
+            return False
+        card_count = scanner.detections.card_count
+        tokens[plan.indexes[position]] = redact_value(scanner, slot, values[position])
+        if scanner.detections.card_count > card_count:
             last_card = position
-            previous = None
-    kept_texts += compress(values, map(not_, outcomes))
-    kept_texts.append(plan.joined_names)
-    return changes
+    return True

@@ -1,12 +1,13 @@
 """Defines slots and plans, and the bounded cache that holds them.
 
 A slot stands for the values at one place, and knows what came of those that recur. `slots` redacts a value in one. A
-plan lists the slots of one shape of JSON, form or target, so a message of that shape needs no parse.
+plan lists the slots of one shape of head, target, form or JSON, so a message of that shape needs no parse.
 """
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import count
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from redact.engine.detections import Detections
@@ -27,10 +28,11 @@ _PLAN_BYTES = 600  # and so on: these estimates of Python's own overhead err on 
 _STEP_BYTES = 80
 _SLOT_BYTES = 600
 _OUTCOME_BYTES = 400
-_DETECTIONS_BYTES = 2000
+_DETECTIONS_BYTES = 600
 _ENTRY_BYTES = 300
 
 _OUTCOMES = attrgetter("outcomes")
+Picker = Callable[[list[str]], tuple[str, ...]]
 _Scan = Callable[[Any, PlaceNode, str, Codec], str]  # as `Scanner.rewrite`
 
 
@@ -53,7 +55,7 @@ class Outcome:
         texts = [self.new, self.searched, self.page_text, *self.kept_texts, *(self.words or ())]
         size = _OUTCOME_BYTES + sum(map(size_of, texts)) + sum(_ENTRY_BYTES + size_of(new) for _, _, new in self.edits)
         if detections := self.detections:
-            found = [*detections.values, *detections.marked_values, *(old for old, _ in detections.changed_texts)]
+            found = [value for value, _, _ in detections.found] + [old for old, _ in detections.changed_texts]
             size += _DETECTIONS_BYTES + sum(_ENTRY_BYTES + 2 * size_of(text) for text in found)
         return size
 
@@ -79,15 +81,6 @@ class Memory:
     outcomes: dict[str, Outcome | None]  # None says that the value stays, and that no more came of it.
 
 
-@dataclass(frozen=True, slots=True)
-class Shortcuts:
-    """Holds what a slot does with a new value before it asks the `Scanner`."""
-
-    are_possible: bool
-    # For each kind that the place's name suggests, the check of a value, and what is done with one that passes it.
-    by_name: tuple[tuple[Callable[[str], object], Treatment], ...] = ()
-
-
 @dataclass(slots=True, eq=False, repr=False)
 class Slot(Memory):
     """Stands for the values at one place, in every plan that has the place."""
@@ -96,8 +89,11 @@ class Slot(Memory):
     scan: _Scan
     codec: Codec
     is_parsed: bool
-    is_only_searched: bool  # whether nothing but `Scanner.search_text` has a say in its values
-    shortcuts: Shortcuts | None = None  # They are found for the first value that needs them.
+    shortcut: "Shortcut | None" = None  # redacts a new value; it is chosen for the first one
+    treatments: tuple[Treatment, ...] = ()  # for each kind that the place's name suggests, once it has a shortcut
+
+
+Shortcut = Callable[[Any, Slot, str], str]  # takes the scanner and a raw value, and returns the new raw value
 
 
 class Follower(NamedTuple):
@@ -115,30 +111,49 @@ class Labels(NamedTuple):
 
     shape: ObjectShape
     codec: Codec
-    positions: Sequence[int]  # among the plan's values
+    indexes: Sequence[int]  # among the tokens
     nodes: list[PlaceNode]
 
-    def hold_for(self, values: Sequence[str]) -> bool:
-        labels = [self.codec.decode(values[position]) for position in self.positions]
+    def hold_for(self, tokens: list[str]) -> bool:
+        labels = [self.codec.decode(tokens[index]) for index in self.indexes]
         return self.shape.with_labels(labels) == self.nodes
 
 
+def picker(indexes: Sequence[int]) -> Picker:
+    if len(indexes) > 1:
+        return itemgetter(*indexes)
+    return lambda tokens: tuple([tokens[index] for index in indexes])  # For one index, `itemgetter` gives no tuple.
+
+
 class Plan:
-    """Has a slot for each value of one shape of JSON, in the order of the text."""
+    """Has a slot for each value of one shape, in the order of the text."""
 
-    __slots__ = ("followers", "has_cryptic_names", "joined_names", "labels", "outcomes", "slots")
+    __slots__ = (
+        "followers",
+        "has_cryptic_names",
+        "indexes",
+        "joined_names",
+        "labels",
+        "outcomes",
+        "pick_values",
+        "slots",
+    )
 
-    def __init__(self, slots: list[Slot], joined_names: str, has_cryptic_names: bool) -> None:
+    def __init__(
+        self, slots: list[Slot], indexes: Sequence[int], joined_names: str = "", has_cryptic_names: bool = False
+    ) -> None:
         self.slots = slots
+        self.indexes = indexes  # of the values, among the tokens that a message is split into
+        self.pick_values = picker(indexes)
         self.outcomes = list(map(_OUTCOMES, slots))
         self.joined_names = joined_names  # which stay readable
         self.has_cryptic_names = has_cryptic_names
         self.labels: Sequence[Labels] = ()
         self.followers: Followers | None = None  # They are found once a document has a card's number.
 
-    def fits(self, values: Sequence[str]) -> bool:
-        """Tells whether these values of its shape lead to the nodes that it has."""
-        return not self.labels or all(labels.hold_for(values) for labels in self.labels)
+    def fits(self, tokens: list[str]) -> bool:
+        """Tells whether the labels among these tokens lead to the nodes that it has."""
+        return not self.labels or all(labels.hold_for(tokens) for labels in self.labels)
 
 
 class PlanCache:
@@ -147,11 +162,10 @@ class PlanCache:
     def __init__(self) -> None:
         self.plans: dict[Hashable, Any] = {}  # by what their makers choose, which includes the root's node
         self._slots: dict[tuple[PlaceNode, Syntax], Slot] = {}
-        self._slots_by_name: dict[PlaceNode, dict[str, Slot | None]] = {}
         self._memories: dict[Hashable, Memory] = {}
         self._filled_memories: set[Memory] = set()
         self._sightings = bytearray(_COUNTERS)
-        self._sighting_count = 0
+        self._sighting_count = count(1)
         self._plan_bytes = 0
         self._outcome_bytes = 0
 
@@ -162,8 +176,7 @@ class PlanCache:
         if sightings >= _MIN_SIGHTINGS:
             return True
         self._sightings[index] = sightings
-        self._sighting_count += 1
-        if self._sighting_count >= _MAX_SIGHTINGS:
+        if next(self._sighting_count) >= _MAX_SIGHTINGS:
             self._clear_sightings()
         return False
 
@@ -171,18 +184,9 @@ class PlanCache:
         slot = self._slots.get((node, syntax))
         if slot is None:
             self._reserve(_SLOT_BYTES + size_of(node.steps[-1] or ""))
-            is_only_searched = not (node.kinds or node.rule or syntax.is_parsed)
-            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, syntax.is_parsed, is_only_searched)
+            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, syntax.is_parsed)
             self._slots[node, syntax] = slot
         return slot
-
-    def slots_by_name(self, root: PlaceNode) -> dict[str, Slot | None]:
-        """Returns the slots of the headers that have been seen, by their names as they were sent."""
-        return self._slots_by_name.get(root) or {}
-
-    def add_slot_by_name(self, root: PlaceNode, name: str, slot: Slot | None) -> None:
-        self._reserve(_STEP_BYTES + size_of(name))
-        self._slots_by_name.setdefault(root, {})[name] = slot
 
     def memory(self, node: PlaceNode, *context: Hashable) -> Memory:
         """Returns a memory that is no slot's. `context` has all else on which the outcomes at that place depend."""
@@ -213,7 +217,6 @@ class PlanCache:
     def clear(self) -> None:
         self.plans.clear()
         self._slots.clear()
-        self._slots_by_name.clear()
         self._memories.clear()
         self._plan_bytes = 0
         self._clear_outcomes()
@@ -225,7 +228,7 @@ class PlanCache:
 
     def _clear_sightings(self) -> None:
         self._sightings = bytearray(_COUNTERS)
-        self._sighting_count = 0
+        self._sighting_count = count(1)
 
     def _clear_outcomes(self) -> None:
         self._clear_sightings()  # So the values that recur most are the first to come back.

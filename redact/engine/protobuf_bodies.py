@@ -144,7 +144,7 @@ class ProtobufScan:
         raw, start, _ = leaf
         if raw == "null" or node.rule_reason != DEBUG_REDACT:
             return []
-        self._scanner.detections.replaced.add(Replacement(node.place, "fact", "constant", DEBUG_REDACT))
+        self._scanner.detections.replaced.append(Replacement(node.place, "fact", "constant", DEBUG_REDACT))
         return [(start, start + len(raw), "false")]
 
     def _scan_enum(self, leaf: Leaf, enum: FieldType, node: PlaceNode) -> list[Edit]:

@@ -195,7 +195,7 @@ class Redactor:
             if memory and response.headers:
                 memory.learn_form(response)
             if memory and response.status < 400 and not is_refused:
-                memory.learn_user_names(detections.values)
+                memory.learn_user_names(detections.values_of_kind("username"))
         return redacted
 
     def replies(
@@ -216,9 +216,10 @@ class Redactor:
         request_scanner = self._scanner_factory(request.method, path, like)()
         request_redactor = MessageRedactor(request_scanner, shape_of(request.target))
         request_redactor.redact_request(request, find_login_fields(request, None, None))
-        pseudonyms = request_scanner.detections.values
+        pseudonyms = request_scanner.detections.values()
         known = _known_secrets(secrets)
-        request_scanner.sent |= {value: entry for value, entry in known.items() if entry[0].name == "username"}
+        if user_names := {value: entry for value, entry in known.items() if entry[0].name == "username"}:
+            request_scanner.sent.values.update(user_names)
 
         def redact(messages: MessageRedactor) -> list[RedactedResponse]:
             messages.continue_after(request_redactor)
@@ -271,20 +272,19 @@ class Redactor:
         shape = shape_of(target)
         scanner = new_scanner(None, pseudonyms)
         result = redact(MessageRedactor(scanner, shape))
-        values = scanner.detections.values_to_echo()
-        if known:
-            values = echo.merged(known, values)
-        values = echo.with_names_in_path(values, path)
+        detections = scanner.detections
         kept_text = scanner.kept_text()
-        digests = find_digests(scanner.detections, kept_text, path)
-        if digests or (values and echo.may_have_echoes(values, kept_text)):
-            first = scanner
-            scanner = new_scanner(EchoFinder(dict.fromkeys(digests, (KINDS["digest"], "")) | values), pseudonyms)
-            scanner.digests = digests
-            scanner.stand_ins = first.stand_ins
-            scanner.json_plans = first.json_plans
-            result = redact(MessageRedactor(scanner, shape))
-        return result, scanner.detections
+        digests = find_digests(detections, kept_text, path)
+        if not (digests or detections.may_recur_in(kept_text) or (known and echo.has_any(kept_text, known))):
+            return result, detections
+        values = echo.with_names_in_path(echo.merged(known or {}, detections.values_to_echo()), path)
+        if not (digests or echo.may_have_echoes(values, kept_text)):
+            return result, detections
+        second = new_scanner(EchoFinder(dict.fromkeys(digests, (KINDS["digest"], "")) | values), pseudonyms)
+        second.digests = digests
+        second.stand_ins = {(treatment.make_stand_in, value): new for value, treatment, new in detections.found if new}
+        second.json_plans = scanner.json_plans
+        return redact(MessageRedactor(second, shape)), second.detections
 
     def _scanner_factory(self, method: str, path: list[str], like: Recording | None) -> Callable[..., Scanner]:
         if like is None:

@@ -5,18 +5,18 @@ from typing import Any
 
 from redact.engine import echo
 from redact.engine.compiled_policy import CompiledPolicy
-from redact.engine.detections import Detections
+from redact.engine.detections import Detections, Sent
 from redact.engine.echo import Echo, EchoFinder, SensitiveValues
 from redact.engine.kinds import KINDS, Kind, KindGuesses
 from redact.engine.labels import LABELLING_MEMBERS, label_elements, label_members, label_text
-from redact.engine.nodes import DEBUG_REDACT, MAX_SHAPE_MEMBERS, ObjectShape, PlaceNode
+from redact.engine.nodes import MAX_SHAPE_MEMBERS, ObjectShape, PlaceNode
 from redact.engine.own_text import OwnText
 from redact.engine.paths import segment_kinds
 from redact.engine.patterns import Pattern
 from redact.engine.readable import SEARCH_ROLES, Role, is_plain_id, reason_to_keep
 from redact.engine.text_search import TextSearch
 from redact.engine.text_units import Span
-from redact.engine.treatments import VISIBLE_TEXT, Treatment, choose_treatment
+from redact.engine.treatments import VISIBLE_TEXT, choose_treatment
 from redact.engine.value_checks import EMPTY_VALUES, MIN_UNNAMED_KEY, is_resource_id, is_unnamed_key
 from redact.model.edits import PLAIN, Codec, Edit, apply
 from redact.model.formats import headers, json
@@ -33,8 +33,8 @@ MEMBERS_AFTER_CARD = 6  # A card's expiry, code and holder are looked for among 
 _MIN_PATTERN_LENGTH = 5  # No default pattern matches fewer characters.
 _MAX_CLEAN_TEXTS = 10_000  # in each set of those that have no pattern in them, or a reason to stay
 _MAX_CLEAN_LENGTH = 300  # characters of each
-_MIN_QUOTED_TEXT_LENGTH = 4  # of a request's free text that is looked for in a page
 _MANY_TEXTS = 200
+_NOTHING_SENT = Sent()
 _TEXT_KIND = KINDS["text"]
 
 
@@ -57,11 +57,11 @@ class Scanner:
         self.pseudonyms = pseudonyms or {}  # values that are redacted already, and must stay as they are
         self.is_replay = pseudonyms is not None  # Then the service may hold pseudonyms from earlier requests too.
         self.digests: dict[str, str] = {}  # In a second pass, these are the stand-ins for hashes of replaced values.
-        self.stand_ins: dict[tuple[object, str], str] = {}  # by what made them, and the value; passes may share it
+        self.stand_ins: dict[tuple[object, str], str] = {}  # by what made them, and the value
         self.json_plans: dict[object, Any] = {}  # those that were made for this exchange; passes may share it
         self.own_text: OwnText | None = None  # of the reply that is being scanned
         self.detections = Detections()
-        self.sent: SensitiveValues = {}  # what was replaced in the request, once that has been scanned
+        self.sent = _NOTHING_SENT  # what was replaced in the request, once that has been scanned
         self.kept_texts: list[str] = []  # all that stays readable, and so may hold an echo
         self.nesting = 0  # how many encodings deep the current search is
         self.runs_plans = policy.has_shortcuts and not policy.has_filters
@@ -71,8 +71,8 @@ class Scanner:
     @property
     def request_values(self) -> EchoFinder | None:
         """Gives a search for what was replaced in the request. Scheme 1 needs none, as it goes word by word."""
-        if self._request_values is None and self.sent and self.key.scheme > 1:
-            self._request_values = EchoFinder(self.sent)
+        if self._request_values is None and self.sent.values and self.key.scheme > 1:
+            self._request_values = EchoFinder(self.sent.values)
         return self._request_values
 
     def quotations_of_request(self, text: str) -> Sequence[Echo]:
@@ -131,10 +131,6 @@ class Scanner:
         """Does what `scan_leaf` does, and returns the new raw value. It is the same object if nothing was replaced."""
         text = codec.decode(raw)
         edits = self.scan_value(text, node, node.kinds) if node.kinds or node.rule else self.search_text(text, node)
-        return self.edited(raw, text, edits, codec)
-
-    def edited(self, raw: str, text: str, edits: Sequence[Edit], codec: Codec) -> str:
-        """Returns a raw value with the edits to its decoded text, and notes them."""
         if not edits:
             return raw
         start, end, new = edits[0]
@@ -251,38 +247,28 @@ class Scanner:
 
         Without an `action`, the policy's action for the kind applies.
         """
-        return self.treat(value, choose_treatment(node, kind, reason, action, self.policy.action_by_kind))
-
-    def treat(self, value: str, treatment: Treatment) -> str | None:
-        """Does what `replace` does, once the treatment is known."""
         detections = self.detections
-        kind = treatment.kind
+        treatment = choose_treatment(node, kind, reason, action, self.policy.action_by_kind)
         name = kind.name
         if name == "password":
             detections.has_password = True
         if treatment.action == "keep" or (self.is_replay and not kind.is_base64 and self.is_redacted(value)):
             return None
-        detections.replaced.add(treatment.replacement)
         if name == "card":
             detections.card_count += 1
-        if treatment.is_marked:
-            detections.marked_values.add(value)
-        elif treatment.is_in_request and len(value) >= _MIN_QUOTED_TEXT_LENGTH:
-            detections.request_texts[value] = (kind, treatment.action)
-        if 0 < treatment.min_echo_length <= len(value):
-            echo.add_value(detections.values, value, kind, treatment.action)
-        elif treatment.replacement.rule == DEBUG_REDACT and kind.min_echo_length and echo.is_distinctive(value):
-            detections.values[value] = (kind, treatment.action)
         make_stand_in = treatment.make_stand_in
+        new: str | None
         if treatment.replacement.how != "pseudonym":
-            return make_stand_in(self.key, value)
-        if name == "digest" and value in self.digests:
-            return self.digests[value]
-        new = self.stand_ins.get((make_stand_in, value))
-        if new is None:
-            new = self.stand_ins[make_stand_in, value] = make_stand_in(self.key, value)
-        if self.nesting:  # It is a part of a text, which `scan_leaf` notes only as a whole.
-            detections.changed_texts.append((value, [(0, len(value), new)]))
+            new = make_stand_in(self.key, value)
+        elif name == "digest" and value in self.digests:
+            new = self.digests[value]
+        else:
+            new = self.stand_ins.get((make_stand_in, value))
+            if new is None:
+                new = self.stand_ins[make_stand_in, value] = make_stand_in(self.key, value)
+            if self.nesting:  # It is a part of a text, which `scan_leaf` notes only as a whole.
+                detections.changed_texts.append((value, new))
+        detections.found.append((value, treatment, new))
         return new
 
     def scan_names(self, members: Members, node: PlaceNode) -> tuple[Sequence[PlaceNode], frozenset[int], list[Edit]]:
@@ -392,7 +378,7 @@ class Scanner:
             if not (raw.isalpha() and raw.islower()):
                 kinds = segment_kinds(raws, position, field_name)
                 if position > 0 and is_resource_id(raw):
-                    self.detections.path_ids.add(raw)
+                    self.detections.path_ids.append(raw)
             place = node.child(str(position)) if is_request_path else node
             edits += self.scan_leaf(segment, place.in_role(Role.SEGMENT), kinds)
         return edits

@@ -5,19 +5,25 @@ to the `Scanner`. Property tests hold the result equal to that of `Scanner.scan_
 """
 
 import re
+from itertools import cycle
 
 from redact.engine.kinds import KINDS
 from redact.engine.nodes import PlaceNode
 from redact.engine.outcomes import UNKNOWN, applies, find_outcome, outcome_as_own_text
-from redact.engine.plans import Outcome, Shortcuts, Slot
+from redact.engine.patterns import Pattern
+from redact.engine.plans import Outcome, Shortcut, Slot
 from redact.engine.readable import SEARCH_ROLES, Role
 from redact.engine.scan import COOKIE_HEADERS, Scanner
-from redact.engine.treatments import choose_treatment
+from redact.engine.treatments import Treatment, choose_treatment
 from redact.engine.value_checks import EMPTY_VALUES, MIN_UNNAMED_KEY
 from redact.model.formats import json
 from redact.pseudonyms.characters import IPV4
 
 _MAX_RECURRING_INERT = 6  # characters; a count or a price recurs, and an id or a time is not worth counting
+# To count a value costs a good part of what a shortcut does, so only one in seven of those that take one is counted.
+_IS_COUNTED = cycle([True] + [False] * 6)
+# This has no escape in any syntax and no blank at an end, and it is too long for one of the `EMPTY_VALUES`.
+_is_bare = re.compile(r"[\w@.-][\w@. -]{9,}+(?<! )", re.ASCII).fullmatch
 
 # These are the usual new values at a place whose name says nothing. An id or a link has a reason to stay, unless a
 # pattern occurs in it. An address is matched whole by its pattern, and passes that pattern's check.
@@ -28,112 +34,120 @@ _usual_form = re.compile(
         (?!png|jpe?g|gif|svg|webp|avif|js|css|service)[a-z]{{2,}}+)""",
     re.VERBOSE,
 ).fullmatch
-_PATTERN_BY_FORM = {"ip": "IP address", "email": "e-mail"}
+_PATTERNS_OF_FORMS = {("ip", "IP address"), ("email", "e-mail")}
 _ROLES_THAT_JUDGE_IDS = (Role.SCRIPT, Role.KEY, *SEARCH_ROLES)
-_NO_SHORTCUTS = Shortcuts(are_possible=False)
 
 
 def redact_value(scanner: Scanner, slot: Slot, raw: str) -> str:
-    """Returns the new raw value. It is the same object if it is known to stay."""
+    """Returns the new raw value."""
     outcome = slot.outcomes.get(raw, UNKNOWN)
     if outcome is UNKNOWN:
-        if slot.is_only_searched and scanner.policy.is_inert(raw):
-            outcome = None
-            count_inert(scanner, slot, raw)
-        elif not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
-            outcome = find_outcome(scanner, slot, raw)
-    if outcome is UNKNOWN or (scanner.echoes and _may_change_in_second_pass(scanner, outcome, raw)):
-        return _redact_new(scanner, slot, raw)
+        return (slot.shortcut or find_shortcut(scanner, slot))(scanner, slot, raw)
+    return reuse_outcome(scanner, slot, raw, outcome)
+
+
+def reuse_outcome(scanner: Scanner, slot: Slot, raw: str, outcome: Outcome | None) -> str:
+    """Redacts a value that recurs. It is scanned again only if the rest of this exchange has a say in it."""
+    if scanner.echoes and (scanner.digests or scanner.echoes.occurs_in(outcome.searched if outcome else raw)):
+        return slot.scan(scanner, slot.node, raw, slot.codec)
     if outcome and outcome.has_free_text and scanner.own_text and scanner.own_text.may_be_at(slot.node.steps):
-        if scanner.echoes or not scanner.own_text.keeps_all_at(slot.node.steps):
-            return _redact_new(scanner, slot, raw)
-        outcome = outcome_as_own_text(scanner, slot, raw)
-        if outcome is UNKNOWN or (outcome and outcome.has_free_text):
-            return _redact_new(scanner, slot, raw)
+        is_kept_whole = not scanner.echoes and scanner.own_text.keeps_all_at(slot.node.steps)
+        outcome = outcome_as_own_text(scanner, slot, raw) if is_kept_whole else UNKNOWN
+        if outcome and outcome.has_free_text:
+            outcome = UNKNOWN
     if outcome is None:
         scanner.kept_texts.append(raw)
         return raw
-    if (scanner.is_replay or outcome.page_text) and not applies(outcome, scanner, slot.node):
-        return _redact_new(scanner, slot, raw)
+    if outcome is UNKNOWN or ((scanner.is_replay or outcome.page_text) and not applies(outcome, scanner, slot.node)):
+        return slot.scan(scanner, slot.node, raw, slot.codec)
     scanner.kept_texts += outcome.kept_texts
     if outcome.detections:
         scanner.detections.merge(outcome.detections)
     return outcome.new
 
 
-def count_inert(scanner: Scanner, slot: Slot, raw: str) -> None:
-    """Remembers a short inert value once it recurs, so that a plan passes over it."""
-    cache = scanner.policy.plans
-    if len(raw) <= _MAX_RECURRING_INERT and cache.recurs(hash(raw) ^ slot.salt):
-        cache.add_outcome(slot, raw, None)
-
-
-def _may_change_in_second_pass(scanner: Scanner, outcome: Outcome | None, raw: str) -> bool:
-    assert scanner.echoes
-    if outcome is None:
-        return scanner.echoes.occurs_in(raw)
-    return bool(scanner.digests) or scanner.echoes.occurs_in(outcome.searched)
-
-
-def _redact_new(scanner: Scanner, slot: Slot, raw: str) -> str:
-    """Does what `slot.scan` does. A value that the name of its place decides is not searched."""
-    shortcuts = slot.shortcuts or _find_shortcuts(scanner, slot)
-    codec = slot.codec
-    text = codec.decode(raw)
-    if not shortcuts.are_possible or text.strip() != text or text.lower() in EMPTY_VALUES:
-        return slot.scan(scanner, slot.node, raw, codec)
-    for accepts, treatment in shortcuts.by_name:
-        if accepts(text):
-            new = scanner.treat(text, treatment)
-            break
+def find_shortcut(scanner: Scanner, slot: Slot) -> Shortcut:
+    """Chooses once how the slot's new values are redacted."""
+    node = slot.node
+    treatments = [choose_treatment(node, *guess, "", scanner.policy.action_by_kind) for guess in node.kinds]
+    slot.treatments = tuple(treatments)
+    if node.rule or slot.is_parsed:
+        slot.shortcut = _by_scan
+    elif not treatments:
+        slot.shortcut = _by_form
+    elif slot.codec is json.NUMBER or str(node.steps[-1]).lower() in COOKIE_HEADERS:
+        slot.shortcut = _by_scan
     else:
-        form = None if scanner.echoes else _usual_form(text)
-        if form and form.lastgroup == "id" and _stays_as_id(scanner, slot.node, text):
+        slot.shortcut = _by_name
+    return slot.shortcut
+
+
+def _by_scan(scanner: Scanner, slot: Slot, raw: str) -> str:
+    """Leaves the value to the `Scanner`, and remembers the outcome once it recurs."""
+    if not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+        return reuse_outcome(scanner, slot, raw, find_outcome(scanner, slot, raw))
+    return slot.scan(scanner, slot.node, raw, slot.codec)
+
+
+def _by_name(scanner: Scanner, slot: Slot, raw: str) -> str:
+    """Replaces a value whole, with no search, if it can be what the name of its place says."""
+    if next(_IS_COUNTED) and not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+        return reuse_outcome(scanner, slot, raw, find_outcome(scanner, slot, raw))
+    text = raw
+    if not _is_bare(raw):
+        text = slot.codec.decode(raw)
+        if text.strip() != text or text.lower() in EMPTY_VALUES:
+            return slot.scan(scanner, slot.node, raw, slot.codec)
+    for treatment in slot.treatments:
+        if treatment.kind.accepts(text):
+            if treatment.is_ordinary and not (scanner.is_replay and scanner.is_redacted(text)):
+                return slot.codec.escape(_replace_whole(scanner, text, treatment), raw)
+            return _by_scan(scanner, slot, raw)
+    return _search(scanner, slot, raw, text)
+
+
+def _by_form(scanner: Scanner, slot: Slot, raw: str) -> str:
+    """Redacts a value at a place whose name says nothing."""
+    if scanner.echoes or not scanner.policy.is_inert(raw):
+        return _search(scanner, slot, raw, slot.codec.decode(raw)) if raw else _by_scan(scanner, slot, raw)
+    if next(_IS_COUNTED) and len(raw) <= _MAX_RECURRING_INERT and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+        scanner.policy.plans.add_outcome(slot, raw, None)
+    scanner.kept_texts.append(raw)
+    return raw
+
+
+def _search(scanner: Scanner, slot: Slot, raw: str, text: str) -> str:
+    """Does what `Scanner.search_text` does. For an id, a link or an address, one pass of the patterns decides that."""
+    form = _usual_form(text)
+    if form is None or scanner.echoes or slot.codec is json.NUMBER or next(_IS_COUNTED):
+        return _by_scan(scanner, slot, raw)
+    node = slot.node
+    patterns = scanner.policy.patterns.occurring_in(text)
+    if form.lastgroup == "id":
+        may_be_key = len(text) >= MIN_UNNAMED_KEY and node.may_hold_key
+        if not (patterns or may_be_key or node.role in _ROLES_THAT_JUDGE_IDS):
             scanner.kept_texts.append(text)
             return raw
-        new = _replace_address(scanner, slot.node, text, form.lastgroup) if form else None
-        if new is None:
-            return scanner.edited(raw, text, scanner.search_text(text, slot.node), codec)
-    if new is None:
-        return raw
-    scanner.detections.changed_texts.append((text, [(0, len(text), new)]))
-    return codec.escape(new, raw)
+    elif len(patterns) == 1 and (treatment := _treatment_of_address(scanner, node, patterns[0], form.lastgroup)):
+        new = _replace_whole(scanner, text, treatment)
+        scanner.kept_texts.append(new)
+        return slot.codec.escape(new, raw)
+    return _by_scan(scanner, slot, raw)
 
 
-def _stays_as_id(scanner: Scanner, node: PlaceNode, text: str) -> bool:
-    if node.role in _ROLES_THAT_JUDGE_IDS or (len(text) >= MIN_UNNAMED_KEY and node.may_hold_key):
-        return False
-    return not scanner.policy.patterns.occurring_in(text)
-
-
-def _replace_address(scanner: Scanner, node: PlaceNode, text: str, form: str | None) -> str | None:
-    """Returns the pseudonym of an IP or e-mail address, or None if more than its own pattern has a say."""
-    name = _PATTERN_BY_FORM.get(form or "")
-    if name is None or scanner.is_replay or scanner.policy.action_by_kind:
-        return None
-    patterns = scanner.policy.patterns.occurring_in(text)
-    if len(patterns) != 1 or patterns[0].name != name or (patterns[0].weak and node.is_identifier):
-        return None
-    new = scanner.replace(text, node, KINDS[patterns[0].kind], f"pattern {name}")
-    assert new is not None
-    scanner.kept_texts.append(new)
+def _replace_whole(scanner: Scanner, text: str, treatment: Treatment) -> str:
+    """Does what `Scanner.replace` and `Scanner.rewrite` do with a whole value and an ordinary treatment."""
+    known = scanner.stand_ins.get((treatment.make_stand_in, text)) if scanner.echoes else None
+    new = known or treatment.make_stand_in(scanner.key, text)
+    scanner.detections.found.append((text, treatment, new))
+    scanner.detections.changed_texts.append((text, new))
     return new
 
 
-def _find_shortcuts(scanner: Scanner, slot: Slot) -> Shortcuts:
-    """Leaves to `Scanner.scan_value` each place at which it does more than replace a value whole or search it."""
-    node = slot.node
-    treatments = [choose_treatment(node, *guess, "", scanner.policy.action_by_kind) for guess in node.kinds]
-    kind_names = {treatment.kind.name for treatment in treatments}
-    is_special = (
-        node.rule is not None
-        or slot.is_parsed
-        or slot.codec is json.NUMBER
-        or "text" in kind_names
-        or ("password" in kind_names and node.steps[-1] is None)
-        or str(node.steps[-1]).lower() in COOKIE_HEADERS
-        or any(treatment.action == "drop" for treatment in treatments)
-    )
-    by_name = tuple((treatment.kind.accepts, treatment) for treatment in treatments)
-    slot.shortcuts = _NO_SHORTCUTS if is_special else Shortcuts(True, by_name)
-    return slot.shortcuts
+def _treatment_of_address(scanner: Scanner, node: PlaceNode, pattern: Pattern, form: str | None) -> Treatment | None:
+    """Returns None unless the pattern is that of the address, and just gives it a pseudonym here."""
+    if scanner.is_replay or (form, pattern.name) not in _PATTERNS_OF_FORMS or (pattern.weak and node.is_identifier):
+        return None
+    action_by_kind = scanner.policy.action_by_kind
+    treatment = choose_treatment(node, KINDS[pattern.kind], f"pattern {pattern.name}", "", action_by_kind)
+    return treatment if treatment.is_ordinary else None

@@ -1,20 +1,23 @@
 """Decides what is done with a sensitive value, as far as that follows from its place, its kind and the reason."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from redact.engine.kinds import Kind
-from redact.engine.nodes import ALLOW_LIST, COOKIE, FREE_TEXT, ID_COOKIE, PlaceNode
+from redact.engine import echo
+from redact.engine.kinds import KINDS, Kind
+from redact.engine.nodes import ALLOW_LIST, COOKIE, DEBUG_REDACT, FREE_TEXT, ID_COOKIE, PlaceNode
 from redact.model.messages import Replacement
 from redact.pseudonyms.key import Key
 from redact.pseudonyms.tokens import constant
 
 VISIBLE_TEXT = "visible text"  # the reason for replacing what a person sees on a page
 
+_SPECIAL_KINDS = ("card", "digest", "password", "text")
 _MIN_SESSION_COOKIE_LENGTH = 12  # A shorter cookie is a preference such as `darkmode`, which has no echo.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Treatment:
     """Holds that decision. A node caches it."""
 
@@ -24,7 +27,26 @@ class Treatment:
     make_stand_in: Callable[[Key, str], str]
     is_marked: bool  # whether the value is replaced for more than being text
     is_in_request: bool
+    is_ordinary: bool  # whether the value just gets its pseudonym, with nothing else to check or to count
     min_echo_length: int  # A value this long is looked for in the rest of the exchange; 0 is never.
+    # Wherever a value of this length is echoed, one of the texts that this function returns for it stands there.
+    min_core_length: int
+    find_cores: Callable[[str], Sequence[str]]
+
+
+# This stands for a text on a page that looks like a name, which is looked for in the rest of the exchange.
+NAME_ON_PAGE = Treatment(
+    KINDS["text"],
+    "",
+    Replacement("", "", "", ""),
+    KINDS["text"].pseudonym,
+    is_marked=False,
+    is_in_request=False,
+    is_ordinary=False,
+    min_echo_length=0,
+    min_core_length=0,
+    find_cores=echo.core_finder(KINDS["text"]),
+)
 
 
 def choose_treatment(
@@ -36,6 +58,7 @@ def choose_treatment(
         return known
     action = rule_action or action_by_kind.get(kind.name, "pseudonym")
     how = "constant" if kind.is_constant and action == "pseudonym" else action
+    min_echo_length = _min_echo_length(node, kind, reason)
     treatment = Treatment(
         kind,
         action,
@@ -43,7 +66,10 @@ def choose_treatment(
         {"drop": _nothing, "constant": constant}.get(how, kind.pseudonym),
         is_marked=reason not in (VISIBLE_TEXT, FREE_TEXT),
         is_in_request=node.side == "request",
-        min_echo_length=_min_echo_length(node, kind, reason),
+        is_ordinary=how == "pseudonym" and kind.name not in _SPECIAL_KINDS and not kind.is_base64,
+        min_echo_length=min_echo_length,
+        min_core_length=0 if reason == DEBUG_REDACT else min_echo_length or sys.maxsize,
+        find_cores=echo.core_finder(kind),
     )
     if node.context.reserve(1):
         node.treatments[kind, reason, rule_action] = treatment

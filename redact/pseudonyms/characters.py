@@ -19,6 +19,7 @@ ALPHANUMERIC = translation_table(string.ascii_letters + string.digits)
 DIGIT_RUN = re.compile(r"([0-9]+)")
 # This matches exactly what `ipaddress` accepts, and is much faster.
 IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"] * 4))
+_DIGIT = re.compile(r"[0-9]")
 _NOT_DIGIT = re.compile(r"[^0-9]+")
 
 
@@ -35,6 +36,11 @@ def replace_runs(text: str, runs: re.Pattern[str], characters: str) -> str:
         pieces[index] = characters[start:end]
         start = end
     return "".join(pieces)
+
+
+def replace_digits(text: str, digits: str) -> str:
+    """Overwrites each digit with the next of `digits`, which has as many."""
+    return _DIGIT.sub("%s", text.replace("%", "%%")) % tuple(digits)
 
 
 def other_digits(key: Key, old: str) -> str:

@@ -7,13 +7,13 @@ import ipaddress
 import re
 
 from redact.pseudonyms.characters import (
-    DIGIT_RUN,
     DIGITS,
     HEX,
     IPV4,
     LOWERCASE,
     only_digits,
     other_digits,
+    replace_digits,
     replace_runs,
 )
 from redact.pseudonyms.checksums import iban_remainder, id_checks, is_card, luhn
@@ -36,7 +36,7 @@ def same_shape(key: Key, value: str) -> str:
     """Replaces each digit with a digit and each letter with a letter, and keeps everything else."""
     compact = _compact(value)
     if compact.isascii() and compact.isdigit():
-        return replace_runs(value, DIGIT_RUN, other_digits(key, compact))
+        return replace_digits(value, other_digits(key, compact))
     return _restore_layout(value, _scramble(key, compact)) if compact else value
 
 
@@ -83,10 +83,10 @@ def card(key: Key, value: str) -> str:
     if not 12 <= len(old) <= 19:
         if len(value) > 24 or not old:  # It is ciphertext or a token, and not a part of a number.
             return same_shape(key, value)
-        return replace_runs(value, DIGIT_RUN, other_digits(key, old))
+        return replace_digits(value, other_digits(key, old))
     new = old[:4] + other_digits(key, old)[4:-1]
     check_digit = (luhn(old) - luhn(new + "0")) % 10
-    return replace_runs(value, DIGIT_RUN, new + str(check_digit))
+    return replace_digits(value, new + str(check_digit))
 
 
 def phone(key: Key, value: str) -> str:
@@ -102,9 +102,7 @@ def phone(key: Key, value: str) -> str:
     else:
         count = min(_MAX_PHONE_DIGITS, len(old) - 1)
     new = key.stream(old[-8:])[:_MAX_PHONE_DIGITS].translate(DIGITS).decode()[-count:]
-    if number.endswith(old[-count:]):  # No separator stands among the digits that change.
-        return number[:-count] + new + value[len(number) :]
-    return replace_runs(number, DIGIT_RUN, old[:-count] + new) + value[len(number) :]
+    return replace_digits(number, old[:-count] + new) + value[len(number) :]
 
 
 def ip(key: Key, value: str) -> str:

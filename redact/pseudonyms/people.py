@@ -10,7 +10,7 @@ from itertools import repeat
 from redact.pseudonyms import numbers
 from redact.pseudonyms.characters import LOWERCASE, other_digits, translation_table
 from redact.pseudonyms.key import Key
-from redact.pseudonyms.words import ASCII, MIN_LETTERS, alphabet_of
+from redact.pseudonyms.words import MIN_LETTERS, alphabet_of, spell_ascii_word
 
 EMAIL = re.compile(r"(?=[^@]{1,64}+@)(?:[^\s@<>,;:/\".]++\.?+)++(?<!\.)@(?:[\w-]{1,63}+\.){1,8}+[^\W\d_][\w-]{1,62}+")
 # Combining marks, the vowel signs of South Asian scripts, and bytes that did not decode all belong to their word.
@@ -19,6 +19,7 @@ MAX_LETTERS = 12  # of a word's pseudonym
 
 _split_at_words = re.compile(f"({WORD.pattern})").split
 _SIZE_BY_LENGTH = {length: max(MIN_LETTERS, length) for length in range(MAX_LETTERS)} | {1: 1}  # for a word in ASCII
+_is_usual_name = re.compile(r"[A-Z][a-z]++(?: [A-Z][a-z]++)*+").fullmatch
 _CONSONANTS = translation_table("bdfghjklmnprstvz")
 _VOWELS = translation_table("aeiou")
 _SCHEME_1_MIN_LETTERS = 6
@@ -49,13 +50,17 @@ def word(key: Key, old: str) -> str:
     if key.scheme == 1:
         new = _scheme_1_word(key, old, canonical)
     elif is_ascii:
-        new = ASCII.spell(key.stream(canonical)[: _SIZE_BY_LENGTH.get(len(old), MAX_LETTERS)])
+        new = _ascii_word(key, canonical)
     else:
         size = min(max(MIN_LETTERS, len(canonical)), MAX_LETTERS)
         new = alphabet_of(canonical).spell(key.stream(canonical)[:size])
     if old.isupper():
         return new.upper()
     return new.capitalize() if old[0].isupper() else new
+
+
+def _ascii_word(key: Key, canonical: str) -> str:
+    return spell_ascii_word(key.stream(canonical), _SIZE_BY_LENGTH.get(len(canonical), MAX_LETTERS))
 
 
 def _scheme_1_word(key: Key, old: str, canonical: str) -> str:
@@ -82,6 +87,8 @@ def email(key: Key, value: str) -> str:
 
 def name(key: Key, value: str) -> str:
     """Replaces each word. A user name that is an e-mail address or a phone number gets the pseudonym of one."""
+    if key.scheme > 1 and _is_usual_name(value):  # This is all that `each_word` would do with it.
+        return " ".join([_ascii_word(key, old) for old in value.lower().split(" ")]).title()
     if "@" in value and EMAIL.fullmatch(value):
         return email(key, value)
     if value[:1] == "+" and value[1:].isdigit():

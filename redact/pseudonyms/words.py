@@ -57,6 +57,7 @@ def _decoding_table(alphabet: Alphabet) -> str:
 
 
 ASCII = Alphabet("bcdfghjklnprtvwz", "aeiouy", "q")
+_ASCII_TABLE = _decoding_table(ASCII).encode()
 _ACCENTED = ASCII._replace(vowels="áéíóú")
 _ALPHABET_BY_SCRIPT = {
     "CYRILLIC": Alphabet("бвгджзклмнпрстфх", "аеиоуя", "щ"),
@@ -84,6 +85,12 @@ _SPELLED = re.compile(
     re.IGNORECASE,
 )
 _LETTERS = re.compile(r"[^\W\d_]+")
+
+
+def spell_ascii_word(stream: bytes, size: int) -> str:
+    """Gives `ASCII.spell(stream[:size])` in fewer steps, as most names need."""
+    mask, classes = _cached_layout(size, 1)
+    return (int.from_bytes(stream[:size]) & mask | classes).to_bytes(size).translate(_ASCII_TABLE).decode()
 
 
 def alphabet_of(text: str) -> Alphabet:

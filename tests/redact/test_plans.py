@@ -185,6 +185,10 @@ def test_the_same_for_a_text_that_only_a_catalogue_keeps():
         assert planned.exchange(Request("GET", target), reply) == plain.exchange(Request("GET", target), reply)
 
 
+def test_a_secret_of_nothing_but_padding_does_not_stop_the_redaction():
+    assert "ann@" not in with_policy().text('{"token": "==========", "email": "ann@mail.test"}').text
+
+
 def test_a_short_text_has_a_file_only_after_a_mark():
     [pattern] = [pattern for pattern in patterns.default_patterns() if pattern.format == "file"]
     assert not any(pattern.compiled.search(text) for text in ["A" * 59, "AAAA\n" * 11, "A" * 57 + "\nA"])

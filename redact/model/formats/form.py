@@ -1,6 +1,7 @@
 """Queries and URL-encoded forms."""
 
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 from redact.model.edits import Codec
@@ -31,9 +32,17 @@ def _unescape(match: re.Match[str]) -> str:
 
 def _escape(new: str, raw: str) -> str:
     """Percent-encodes `new`, except for the characters that the sender left unescaped in `raw`."""
-    if all(char in raw and char != "%" and char.isascii() for char in _RESERVED.findall(new)):
-        return new
-    return quote(new, safe="".join(set(raw) - {"%"}), errors="replace")
+
+    def escape(match: re.Match[str]) -> str:
+        char = match[0]
+        return char if char in raw and char != "%" and char.isascii() else _percent_encoded(char)
+
+    return _RESERVED.sub(escape, new)
+
+
+@lru_cache(maxsize=256)
+def _percent_encoded(char: str) -> str:
+    return quote(char, safe="", errors="replace")
 
 
 def _escape_form(new: str, raw: str) -> str:

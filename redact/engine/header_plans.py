@@ -1,10 +1,13 @@
-"""Redacts the lines of a head. Each name has a slot, so their number and their order do not matter."""
+"""Redacts the lines of a head, by the plan for their names."""
+
+from collections.abc import Sequence
+from itertools import repeat
 
 from redact.engine.field_plans import redact_cookies
 from redact.engine.nodes import ALLOW_LIST, PlaceNode
-from redact.engine.plans import Slot, Syntax
+from redact.engine.plan_runner import run_plan
+from redact.engine.plans import Plan, Syntax, size_of
 from redact.engine.scan import COOKIE_HEADERS, Scanner
-from redact.engine.slots import redact_value
 from redact.model.edits import PLAIN, Codec, apply
 from redact.model.formats import headers
 from redact.model.headers import Headers
@@ -13,30 +16,37 @@ from redact.model.headers import Headers
 _VERBATIM_HEADERS = frozenset(
     {"host", "origin", "x-forwarded-host", "x-forwarded-server", "accept", "content-type", "content-length"}
 )
+_SEPARATORS = repeat(", ")  # A header that has no more left is dropped.
 
 
 def redact_headers(scanner: Scanner, lines: Headers, side: str) -> list[tuple[str, str]]:
     """Returns the redacted headers, without those that were dropped."""
+    if not lines:
+        return []
+    names, values = zip(*lines, strict=True)
+    redacted = list(values)
+    plan = None
+    if scanner.runs_plans and "".join(values).isascii():
+        plan = scanner.policy.plans.plans.get((scanner.policy, side, names)) or _plan_head(scanner, side, names)
+    if not (plan and run_plan(scanner, plan, redacted)):
+        root = scanner.policy.root(side, "header")
+        redacted = [_scan_header(scanner, root.child(name.lower()), value) for name, value in lines]
+    if all(map(str.strip, redacted, _SEPARATORS)):
+        return list(zip(names, redacted))  # noqa: B905  The keyword is slow.
+    return [
+        (name, new) for name, old, new in zip(names, values, redacted, strict=True) if new == old or new.strip(", ")
+    ]
+
+
+def _plan_head(scanner: Scanner, side: str, names: Sequence[str]) -> Plan:
     root = scanner.policy.root(side, "header")
-    slots = scanner.policy.plans.slots_by_name(root) if scanner.runs_plans else None
-    redacted = []
-    for name, value in lines:
-        if slots is None or not value.isascii():
-            new = _scan_header(scanner, root.child(name.lower()), value)
-        else:
-            slot = slots[name] if name in slots else _add_slot(scanner, root, name)
-            new = redact_value(scanner, slot, value) if slot else value
-        if new == value or new.strip(", "):
-            redacted.append((name, new))
-    return redacted
-
-
-def _add_slot(scanner: Scanner, root: PlaceNode, name: str) -> Slot | None:
     cache = scanner.policy.plans
-    node = root.child(name.lower())
-    slot = None if _is_verbatim(node) else cache.slot(node, _syntax_at(node))
-    cache.add_slot_by_name(root, name, slot)
-    return slot
+    nodes = enumerate([root.child(name.lower()) for name in names])
+    scanned = {index: node for index, node in nodes if not _is_verbatim(node)}
+    plan = Plan([cache.slot(node, _syntax_at(node)) for node in scanned.values()], list(scanned))
+    if cache.recurs(hash(names)):
+        cache.add_plan((scanner.policy, side, names), plan, len(names), sum(map(size_of, names)))
+    return plan
 
 
 def _scan_header(scanner: Scanner, node: PlaceNode, value: str) -> str:
@@ -56,6 +66,8 @@ def _has_user_rule(node: PlaceNode) -> bool:
 def _syntax_at(node: PlaceNode) -> Syntax:
     if str(node.steps[1]).endswith("-bin"):  # gRPC's binary metadata, which Connect and gateways send beside JSON too
         return _BINARY
+    if node.steps[1] == "cookie" and not _has_user_rule(node):
+        return _COOKIES
     return _PARSED if node.steps[1] in headers.SYNTAXES else _ONE_VALUE
 
 
@@ -66,11 +78,14 @@ def _scan_parsed(scanner: Scanner, node: PlaceNode, value: str, codec: Codec) ->
     parse = None if rule_takes_whole_value else headers.SYNTAXES[name]
     if name in COOKIE_HEADERS and not _has_user_rule(node):
         node = scanner.policy.root(node.side, "cookie")
-        may_plan = name == "cookie" and parse and text is value and scanner.runs_plans
-        if may_plan and (planned := redact_cookies(scanner, value, node)):
-            return planned
     edits = scanner.scan_tree(parse(text) if parse else (text, 0, PLAIN), node)
     return apply(value, edits if text is value else codec.lift(edits, value, 0))
+
+
+def _scan_cookies(scanner: Scanner, node: PlaceNode, value: str, codec: Codec) -> str:
+    may_plan = scanner.runs_plans and codec is PLAIN
+    planned = redact_cookies(scanner, value, scanner.policy.root(node.side, "cookie")) if may_plan else None
+    return planned or _scan_parsed(scanner, node, value, codec)
 
 
 def _scan_binary(scanner: Scanner, node: PlaceNode, value: str, _codec: Codec) -> str:
@@ -81,5 +96,6 @@ def _scan_binary(scanner: Scanner, node: PlaceNode, value: str, _codec: Codec) -
 
 # A slot gets only values in ASCII, which have no escapes.
 _BINARY = Syntax(_scan_binary, PLAIN, is_parsed=True)
+_COOKIES = Syntax(_scan_cookies, PLAIN, is_parsed=True)
 _ONE_VALUE = Syntax(Scanner.rewrite, PLAIN)
 _PARSED = Syntax(_scan_parsed, PLAIN, is_parsed=True)
