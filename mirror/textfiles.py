@@ -50,8 +50,6 @@ def open_text(file: io.BufferedReader, newline: str | None = None) -> tuple[io.T
 
 def to_utf8(data: bytes) -> bytes:
     """Returns a file as UTF-8 without a mark, for parsers of bytes. Data that has no mark comes back unchanged."""
-    if data[:1].isascii():  # This is called for every line of a large file.
-        return data
     return b"".join(iter_utf8([data], encoding_of(data)))
 
 

@@ -7,6 +7,7 @@ import lzma
 import sys
 import zipfile
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO, Any, cast
@@ -90,7 +91,7 @@ def lines(file: IO[bytes], limit: int) -> Iterator[bytes | None]:
                 line = file.readline(BLOCK)
             yield None
         else:
-            yield textfiles.to_utf8(line)  # Where files were joined with `cat`, any line may begin with a mark.
+            yield line.removeprefix(BOM_UTF8)  # Where files were joined with `cat`, any line may begin with one.
         if not line.endswith(b"\n"):
             return
 
@@ -111,13 +112,21 @@ def _decompress(
         on_damage()
 
 
+def main_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    """Returns an archive's only file, or its only HAR file, beside which Playwright puts bodies. Raises ValueError."""
+    members = [info for info in archive.infolist() if not (info.is_dir() or info.filename.startswith("__MACOSX/"))]
+    [member] = [info for info in members if info.filename.endswith(".har")] or members
+    return member
+
+
 def _open_zip(file: IO[bytes]) -> IO[bytes]:
     try:
         archive = zipfile.ZipFile(file)
-        [member] = [info for info in archive.infolist() if not (info.is_dir() or info.filename.startswith("__MACOSX/"))]
-        return archive.open(member)
+        return archive.open(main_member(archive))
     except (ValueError, OSError, RuntimeError, zipfile.BadZipFile):
-        raise BadArchive("is a zip archive that does not hold just one readable file; unpack it first") from None
+        raise BadArchive(
+            "is a zip archive that does not hold just one readable file, or one HAR file; unpack it first"
+        ) from None
 
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {

@@ -19,10 +19,11 @@ class Flag:
     metavar: str  # empty for a switch
     help: str
     repeatable: bool = False
+    other_variable: str = ""  # where that one belongs to another setting
 
     @property
     def variable(self) -> str:
-        return "MIRROR_" + self.name.upper().replace("-", "_")
+        return self.other_variable or "MIRROR_" + self.name.upper().replace("-", "_")
 
 
 _KEY_FILE = Flag("key-file", "redact.key_file", "FILE", "the key for pseudonyms (default: ~/.local/state/mirror/key)")
@@ -67,6 +68,22 @@ _ENCRYPT_TO = Flag(
 )
 _IDENTITY = Flag(
     "identity", "capture.identity", "FILE", "the age secret key for encrypted records; repeatable", repeatable=True
+)
+_ACCESS_LOG = (
+    Flag(
+        "log-format",
+        "access_log.format",
+        "TEXT",
+        "the nginx log_format or Apache LogFormat string of an access log",
+        other_variable="MIRROR_ACCESS_LOG_FORMAT",
+    ),
+    Flag(
+        "log-key",
+        "access_log.keys",
+        "PART=KEY",
+        "the key of a JSON log that holds this part of a request, such as method=verb; repeatable",
+        repeatable=True,
+    ),
 )
 _SERVING = (
     Flag("listen", "proxy.listen", "HOST:PORT", "where clients connect, or unix:PATH (default: 127.0.0.1:8080)"),
@@ -122,14 +139,14 @@ _INDEX = (
 FLAGS = {
     "serve": _SERVING,
     "check": _SERVING,
-    "replay": _REPLAY,
+    "replay": (*_REPLAY, *_ACCESS_LOG),
     "ci": _CI,
     "index": _INDEX,
     "remember": (_HISTORY, _KEY_FILE, _IDENTITY),
     "report": (_OPENAPI, _ACCEPTED, _LEARNED, *_SUMMARY, _IDENTITY),
     "accept": (_OPENAPI, _ACCEPTED, _LEARNED, _IDENTITY),
     "learn": (_OPENAPI, _LEARNED, _KEY_FILE, _IDENTITY),
-    "import": (_DIR, _ENCRYPT_TO, _KEY_FILE),
+    "import": (_DIR, _ENCRYPT_TO, _KEY_FILE, *_ACCESS_LOG),
     "export": (_OPENAPI, _IDENTITY),
     "inspect": (_OPENAPI, _IDENTITY),
     "redact": (_KEY_FILE,),
@@ -302,6 +319,9 @@ def _add_converting_arguments(commands: dict[str, _Parser]) -> None:
         type=Path,
         metavar="FILE",
         help="a file to import, which may be compressed; - is standard input",
+    )
+    commands["import"].add_argument(
+        "--dry-run", action="store_true", help="show how each file is read and its first requests, and write nothing"
     )
     for name in ("import", "replay"):
         commands[name].add_argument(

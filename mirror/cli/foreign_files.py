@@ -12,13 +12,16 @@ from mirror.cli.output import warn
 from mirror.config.locations import display_path, is_s3
 from mirror.config.settings import Settings
 from mirror.convert.hosts import SeveralHosts
-from mirror.convert.importer import Importer, Summary
+from mirror.convert.importer import Importer
 from mirror.convert.source import CAPTURE, Source
+from mirror.convert.summary import Summary
 from mirror.errors import UsageError
-from mirror.report.formats.phrases import pluralize, printable
+from mirror.report.formats.phrases import list_first, pluralize, printable
 from redact import Redactor
 
 _MAX_CHOICES = 30  # hosts
+_MAX_UNREAD = 12  # keys that are named
+_PREVIEWED = 5  # requests of each file, in a dry run
 
 
 def format_of(path: Path, settings: Settings) -> str | None:
@@ -27,8 +30,8 @@ def format_of(path: Path, settings: Settings) -> str | None:
         return "standard input"
     if not path.is_file() or path.name.endswith(SUFFIX) or is_encrypted(path.name) or is_tail(path.name):
         return None
-    with contextlib.closing(Source(path, settings.proxy.copy_limit)) as source:
-        if source.format is None and not (source.is_empty or ".jsonl" in path.name):
+    with contextlib.closing(Source(path, settings.proxy.copy_limit, settings.access_log)) as source:
+        if source.format is None and (source.problem or not (source.is_empty or ".jsonl" in path.name)):
             raise source.refusal()
         return None if source.format == CAPTURE else source.format
 
@@ -55,12 +58,36 @@ def import_files(
     return _import(paths, hosts, folder, settings, redactor, deadline)
 
 
+def preview_files(paths: Sequence[Path], hosts: Sequence[str], settings: Settings, redactor: Redactor) -> list[Summary]:
+    """Reads the start of each file as an import would, and writes nothing."""
+    importer = Importer(settings, redactor, hosts, warn)
+    summaries = []
+    for path in paths:
+        with contextlib.closing(_open(path, settings)) as source:
+            summaries.append(importer.preview(source, _PREVIEWED))
+    return summaries
+
+
 def describe_summary(summary: Summary) -> str:
+    """Returns a line of counts, and then indented lines about how the file was read."""
     reasons = ", ".join(f"{count} {reason}" for reason, count in summary.reasons.items())
     counts = f"{summary.read} read, {summary.imported} imported, {summary.skipped} skipped"
     if reasons:
         counts += f" ({reasons})"
-    return printable(f"{summary.file} ({summary.format}): {counts}")
+    lines = [f"{summary.file} ({summary.format}): {counts}"]
+    if log := summary.log:
+        details = {
+            "format": ", ".join(log.formats),
+            "read": ", ".join(f"{part}={' or '.join(keys)}" for part, keys in log.keys.items()),
+            "not read": list_first(log.unread, _MAX_UNREAD),
+            "not in the log": ", ".join(log.unknown),
+        }
+        lines += [f"  {label}: {text}" for label, text in details.items() if text]
+    if summary.without_body:
+        lines.append(
+            f"  never sent, since the body is unknown or too large: {pluralize(summary.without_body, 'request')}"
+        )
+    return "\n".join(map(printable, lines))
 
 
 def _import(
@@ -82,7 +109,7 @@ def _open(path: Path, settings: Settings) -> Source:
         raise UsageError(
             f"{display_path(path)}: import cannot read from a store; pipe the object to it, and pass - as the file"
         )
-    source = Source(path, settings.proxy.copy_limit)
+    source = Source(path, settings.proxy.copy_limit, settings.access_log)
     if source.format in (None, CAPTURE):
         source.close()
         raise source.refusal()

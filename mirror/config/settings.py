@@ -7,6 +7,7 @@ from pathlib import Path
 from mirror.age.keys import parse_recipient
 from mirror.compare.rules import Rule as CompareRule
 from mirror.config import accepted, learned, openapi, values
+from mirror.config.access_log import AccessLogSettings
 from mirror.config.admin import AdminSettings, GateSettings
 from mirror.config.ci import CiSettings
 from mirror.config.conditions import Condition
@@ -171,6 +172,7 @@ class Settings:
     compare: CompareSettings
     replay: ReplaySettings
     ci: CiSettings
+    access_log: AccessLogSettings
     gate: GateSettings
     admin: AdminSettings
     summary: SummarySettings

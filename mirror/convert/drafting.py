@@ -12,10 +12,11 @@ from mirror.exchange import Answer
 from mirror.pipeline.selection import counts_as_write, is_excluded
 from mirror.reasons import Failure, Reason
 from mirror.sessions import identity
-from redact import Redactor, Request
+from redact import Body, Redactor, Request
 
 OTHER_HOST = "other_host"
 
+_ATTACHMENT_SIZE = 16 * 1024  # bytes that one counts as, so that a batch reads only a few
 _MAX_REMEMBERED = 4096  # drafts; past this, all are forgotten
 _MAX_REMEMBERED_SIZE = 1000  # bytes of an entry's request and log prefix
 
@@ -28,6 +29,7 @@ class DraftedEntry(Struct, gc=False):
     host: str | None
     method: str
     target: str
+    lacks_body: bool  # whether the request had a body that the file does not give, or may have had one
     unwanted: str = ""  # the reason for leaving it out, if there is one
     draft: Draft | Skip | None = None  # None if it is unwanted
     credential: str | None = None
@@ -66,7 +68,9 @@ class Drafter:
         request = entry.request
         content = msgpack.encode([request, entry.time, entry.log_prefix])[1:]  # without the array's own byte
         host = self._hosts.host_of(request)
-        drafted = DraftedEntry(content, entry.time, host, request.method, request.target)
+        drafted = DraftedEntry(
+            content, entry.time, host, request.method, request.target, isinstance(request.body, Body)
+        )
         if host is not None and not self._hosts.accepts(host):
             drafted.unwanted = OTHER_HOST
         elif is_excluded(request, self._settings.capture):
@@ -112,5 +116,5 @@ def size_of(numbered: tuple[int, RawEntry]) -> int:
     """Returns about how many bytes a raw entry takes."""
     _, raw = numbered
     if isinstance(raw, bytes):
-        return len(raw)
+        return len(raw) + _ATTACHMENT_SIZE * raw.count(b'"_file"')
     return len(msgpack.encode(raw)) if isinstance(raw, Entry) else 0

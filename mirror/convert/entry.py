@@ -19,10 +19,12 @@ from redact.model.headers import DROPPED_ON_IMPORT, FRAMING, Headers, header
 from redact.model.routes import split_target
 
 # These are the reasons for which an entry is skipped.
+AMBIGUOUS = "ambiguous"
 MALFORMED = "malformed"
 NOT_HTTP = "not_http"
 TOO_LARGE = "too_large"
 
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_DURATION = 86400  # seconds; a longer one is a mistake in the file
 NO_LIMIT = 1 << 62  # as a limit on a body's size
 
@@ -32,6 +34,8 @@ _UNSENDABLE = re.compile(r"[\0- \x7f]")  # in a target
 _LINE_BREAKS = re.compile(r"[\r\n]+")
 _SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 _VISIBLE_ASCII = bytes(range(0x21, 0x7F))
+# gzip and zstd data begin so, and gzip that a tool has mistaken for text.
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x1f\xc2\x8b", b"\x1f\xef\xbf\xbd")
 _MAX_METHOD = 32
 _MAX_SIZE_DIGITS = 18
 _MAX_CACHED_HEAD = 500  # characters of headers; those that a log has are few, and recur
@@ -39,7 +43,7 @@ _LATEST = 253_000_000_000  # seconds since the epoch: near the year 9999
 
 
 class Skip(Exception):
-    """Says why an entry is not imported. The message is fixed text, and never quotes the file."""
+    """Says why an entry is not imported. The message may name a key, but never quotes a value."""
 
     def __init__(self, reason: str, problem: str) -> None:
         super().__init__(problem)
@@ -126,11 +130,8 @@ def percent_encode(url: bytes) -> str:
 
 
 def from_wire(wire: str) -> str:
-    """Undoes `to_wire`. Bytes that are not UTF-8 stay Latin-1."""
-    try:
-        return wire if wire.isascii() else wire.encode("latin-1").decode()
-    except UnicodeError:
-        return wire
+    """Undoes `to_wire`, as far as the bytes are UTF-8."""
+    return wire if wire.isascii() else wire.encode("latin-1", "replace").decode(errors="replace")
 
 
 def request_from_url(method: str, url: str, headers: Headers) -> tuple[Request, str]:
@@ -166,6 +167,8 @@ def restore_compression(headers: Headers, body: bytes | Body) -> tuple[Headers, 
     except content.Unreadable as reason:
         if str(reason) == "unknown_encoding":
             return without(headers, "content-encoding"), body
+        if str(reason) == "broken_encoding" and body.startswith(_COMPRESSED):
+            return headers, not_recorded()
         if str(reason) == "broken_encoding":
             return headers, content.compress(body, coding)
     return headers, body

@@ -52,12 +52,12 @@ def restore(parsed: Request, field: object, round_trip: RoundTrip) -> Request:
 
 
 def body_text(headers: Headers, body: bytes) -> str:
-    """Returns a body decompressed and decoded. Where that fails, its bytes are read as Latin-1."""
+    """Returns a body decompressed and decoded. If it is not text, only the extra field has its bytes."""
     try:
         body = content.decompress(body, header(headers, "content-encoding")) if body else b""
         return content.decode(body, header(headers, "content-type"))[0] if body else ""
     except content.Unreadable:
-        return body.decode("latin-1")
+        return body.decode(errors="replace")
 
 
 def _is_same(first: Request, second: Request) -> bool:

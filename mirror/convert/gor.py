@@ -6,13 +6,13 @@ with its type (1 for a request, 2 for its reply, 3 for a replay's reply), an id,
 
 import hashlib
 import re
+from codecs import BOM_UTF8
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from http.client import responses
 from typing import IO, NamedTuple
 
-from mirror import textfiles
 from mirror.capture.record import Record, parse_time
 from mirror.capture.streams import BLOCK
 from mirror.convert import entry
@@ -128,7 +128,7 @@ def _split_messages(file: IO[bytes], max_kept: int) -> Iterator[tuple[int, bytes
             if separator[1] and size == len(kept):  # An editor has changed the line ends to CRLF.
                 kept = kept.removesuffix(b"\r")
                 size = len(kept)
-            data = textfiles.to_utf8(kept).lstrip()  # Where files were joined, a message may begin with a mark.
+            data = kept.removeprefix(BOM_UTF8).lstrip()  # Where files were joined, a message may begin with one.
             if data:
                 skipped = kept[: len(kept) - len(data)]
                 yield first_line + skipped.count(b"\n"), data, size - len(skipped)

@@ -13,7 +13,9 @@ import msgspec
 
 from mirror.capture.record import Record
 from mirror.convert import entry, exact, har_parser, lenient
+from mirror.convert.attachments import Attachments
 from mirror.convert.entry import Entry, from_wire
+from mirror.convert.har_bodies import BodyReader
 from redact import Body, RedactedResponse, Request
 from redact.model.headers import Headers, header
 from redact.model.routes import split_target
@@ -21,14 +23,15 @@ from redact.model.routes import split_target
 _HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
 
 
-def read(data: bytes, limit: int) -> Entry:
+def read(data: bytes, limit: int, attachments: Attachments) -> Entry:
     """Reads one entry. `limit` is the largest body, in bytes. Raises Skip."""
     parsed = lenient.decode(data, har_parser.HarEntry)
-    request, scheme = har_parser.to_request(parsed.request, limit)
+    bodies = BodyReader(limit, attachments)
+    request, scheme = har_parser.to_request(parsed.request, bodies)
     if parsed.request.exact:
         authority = "".join(split_target(parsed.request.url)[0].split("://")[1:])
         request = exact.restore(request, parsed.request.exact, partial(_round_trip, authority=authority))
-    return har_parser.to_entry(parsed, request, scheme, limit)
+    return har_parser.to_entry(parsed, request, scheme, bodies)
 
 
 def document(entries: Iterable[bytes]) -> Iterator[bytes]:
@@ -69,7 +72,7 @@ def write(record: Record, request: Request) -> bytes:
 
 def _round_trip(request: Request, authority: str) -> Request:
     har_request = msgspec.convert(_format_request(request, "http", authority), har_parser.HarRequest)
-    return entry.normalise_request(har_parser.to_request(har_request, entry.NO_LIMIT)[0])
+    return entry.normalise_request(har_parser.to_request(har_request, BodyReader(entry.NO_LIMIT))[0])
 
 
 def _format_request(request: Request, scheme: str, authority: str) -> dict[str, Any]:

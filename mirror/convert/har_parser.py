@@ -1,63 +1,45 @@
 """Turns a HAR entry into an exchange, and notices the bodies that browsers leave out or cut short."""
 
-import base64
 import re
 from typing import Any
-from urllib.parse import urlencode
 
 from msgspec import Struct, field
 
-from mirror.capture.json_objects import ELIDED
 from mirror.convert import entry, lenient
-from mirror.convert.entry import Entry, to_wire
-from mirror.reasons import Reason
+from mirror.convert.entry import SAFE_METHODS, Entry, to_wire
+from mirror.convert.har_bodies import BodyReader, Content, encode_query, number
 from redact import Body, Request, Response
 from redact.model.headers import Headers, header
 
-_BINARY = re.compile(r"(?i)(?:image/(?!svg)|audio/|video/|font/|application/(?:pdf|zip|gzip|wasm|x-protobuf|grpc))")
-
-
-class _Pair(Struct, rename="camel"):
-    """A header, a cookie, or a parameter of a query or a form."""
-
-    name: str = ""
-    value: str | int | float | None = None
-    file_name: str | None = None
-    content_type: str | None = None
-
-    @property
-    def text(self) -> str:
-        return "" if self.value is None else str(self.value)
-
-
-class _Content(Struct, rename="camel"):
-    """A reply's `content`, or a request's `postData`."""
-
-    text: str | None = None
-    size: Any = None
-    mime_type: str | None = None
-    encoding: str | None = None
-    params: list[_Pair] | None = None
-    custom_encoding: str | None = field(name="_encoding", default=None)
-    omitted: str | None = field(name="_omitted", default=None)
+_EMPTY_FILE = re.compile(rb'filename="[^"\r\n]{1,300}+"(?:\r\n[^\r\n]++){0,4}+\r\n\r\n\r\n--')
 
 
 class HarRequest(Struct, rename="camel"):
+    """Tools write headers, cookies and parameters in many ways: see `lenient.parse_pairs`."""
+
     url: str
-    method: str | None = None
-    headers: list[_Pair] | None = None
-    cookies: list[_Pair] | None = None
-    query_string: list[_Pair] | None = None
-    post_data: _Content | None = None
+    method: str
+    headers: Any = None
+    cookies: Any = None
+    query_string: Any = None
+    post_data: Content | str | None = None
     body_size: Any = None
     exact: Any = field(name="_exact", default=None)
+    # HTTP Toolkit has a binary body here, and says here that it left one out of `postData`.
+    binary_content: Content | None = field(name="_content", default=None)
+    body_status: Any = field(name="_requestBodyStatus", default=None)
+
+    @property
+    def posted(self) -> Content | None:
+        return self.binary_content or (Content(self.post_data) if isinstance(self.post_data, str) else self.post_data)
 
 
 class _Response(Struct, rename="camel"):
     status: int | str | None = None
-    headers: list[_Pair] | None = None
-    content: _Content | None = None
+    headers: Any = None
+    content: Content | None = None
     error: Any = field(name="_error", default=None)
+    failure: Any = field(name="_failureText", default=None)  # Playwright's name for the error
 
 
 class HarEntry(Struct, rename="camel"):
@@ -67,69 +49,68 @@ class HarEntry(Struct, rename="camel"):
     time: Any = None
 
 
-def to_entry(har_entry: HarEntry, request: Request, scheme: str, limit: int) -> Entry:
+def to_entry(har_entry: HarEntry, request: Request, scheme: str, bodies: BodyReader) -> Entry:
     """Adds the entry's reply and times to its request. Raises Skip."""
     reply = None
     is_whole = False
     response = har_entry.response
     if response and str(response.status).isdigit():
-        headers = _to_headers(response.headers)
-        body = _reply_body(response.content or _Content(), headers, limit)
+        headers = lenient.parse_headers(response.headers)
+        body = _reply_body(response.content or Content(), headers, bodies)
         reply = Response(int(response.status or 0), *entry.restore_compression(headers, body))
-        is_whole = bool(headers) and not response.error
+        is_whole = bool(headers) and not (response.error or response.failure)
     time = lenient.parse_time(har_entry.started_date_time)
-    return Entry(request, reply, is_whole, time, _number(har_entry.time) / 1000, scheme)
+    return Entry(request, reply, is_whole, time, number(har_entry.time) / 1000, scheme)
 
 
-def to_request(har_request: HarRequest, limit: int) -> tuple[Request, str]:
+def to_request(har_request: HarRequest, bodies: BodyReader) -> tuple[Request, str]:
     """Returns the request and its URL's scheme. Raises Skip."""
     url = har_request.url
     if har_request.query_string and "?" not in url:
-        url = f"{url.partition('#')[0]}?{_encode_form(har_request.query_string)}"
+        listed = har_request.query_string
+        query = listed.removeprefix("?") if isinstance(listed, str) else encode_query(lenient.parse_pairs(listed))
+        url = f"{url.partition('#')[0]}?{query}"
     headers = _request_headers(har_request)
-    body = _request_body(har_request, headers, limit)
-    request, scheme = entry.request_from_url(har_request.method or "GET", url, headers)
+    body = _request_body(har_request, headers, bodies)
+    request, scheme = entry.request_from_url(har_request.method, url, headers)
     request.headers, request.body = entry.restore_compression(request.headers, body)
     return request, scheme
 
 
 def _request_headers(har_request: HarRequest) -> list[tuple[str, str]]:
-    headers = _to_headers(har_request.headers)
+    headers = lenient.parse_headers(har_request.headers)
     authority = header(headers, ":authority")
     if authority and not header(headers, "host"):
         headers.insert(0, ("Host", authority))
     cookies = [value for name, value in headers if name.lower() == "cookie"]
     if len(cookies) != 1:  # HTTP/2 sends each cookie in a header of its own, and some tools only list them.
-        cookies = cookies or [to_wire(f"{cookie.name}={cookie.text}") for cookie in har_request.cookies or ()]
+        cookies = cookies or [to_wire("=".join(cookie)) for cookie in lenient.parse_pairs(har_request.cookies)]
         if cookies:
             headers = [*entry.without(headers, "cookie"), ("Cookie", "; ".join(cookies))]
-    posted = har_request.post_data or _Content()
-    if posted.mime_type and (posted.text or posted.params) and not header(headers, "content-type"):
+    posted = har_request.posted or Content()
+    if posted.mime_type and (posted.text or posted.params or posted.file) and not header(headers, "content-type"):
         headers.append(("Content-Type", to_wire(posted.mime_type)))
     return headers
 
 
-def _request_body(har_request: HarRequest, headers: list[tuple[str, str]], limit: int) -> bytes | Body:
-    posted = har_request.post_data or _Content()
-    body = _content_body(posted, headers, limit) or entry.limit_body(
-        _body_from_params(posted.params or [], headers), limit
-    )
-    size = entry.stated_length(headers) or int(_number(har_request.body_size))
+def _request_body(har_request: HarRequest, headers: list[tuple[str, str]], bodies: BodyReader) -> bytes | Body:
+    size = entry.stated_length(headers) or int(number(har_request.body_size))
+    body = bodies.read_posted(har_request.posted or Content(), headers, size)
     if not body:
-        is_missing = size > 0 or (not har_request.post_data and _announces_a_body(har_request, headers))
+        is_missing = size > 0 or _announces_a_body(har_request, headers)
     else:
         is_missing = _is_cut_short(body, size) or _lacks_uploaded_file(body, size, headers)
     return entry.not_recorded(size) if is_missing else body
 
 
-def _reply_body(content: _Content, headers: Headers, limit: int) -> bytes | Body:
-    size = _number(content.size)
-    body = _content_body(content, headers, limit)
+def _reply_body(content: Content, headers: Headers, bodies: BodyReader) -> bytes | Body:
+    size = number(content.size)
+    body = bodies.read(content, headers)
     if body:
         is_missing = _is_cut_short(body, size)
     else:
         stated = entry.stated_length(headers)
-        is_size_unknown = content.text is None and stated is None and content.size != 0
+        is_size_unknown = content.text is None and not content.file and stated is None and content.size != 0
         is_missing = size > 0 or bool(stated) or is_size_unknown
     return entry.not_recorded(int(size)) if is_missing else body
 
@@ -137,7 +118,9 @@ def _reply_body(content: _Content, headers: Headers, limit: int) -> bytes | Body
 def _lacks_uploaded_file(body: bytes | Body, size: int, headers: Headers) -> bool:
     """Browsers leave a file's bytes out of an upload, and keep the rest of the form."""
     is_upload = "multipart/" in header(headers, "content-type").lower() and not header(headers, "content-encoding")
-    return is_upload and isinstance(body, bytes) and size > len(body) and b"filename=" in body
+    if not (is_upload and isinstance(body, bytes) and b"filename=" in body):
+        return False
+    return size > len(body) if size else _EMPTY_FILE.search(body) is not None
 
 
 def _is_cut_short(body: bytes | Body, size: float) -> bool:
@@ -146,63 +129,12 @@ def _is_cut_short(body: bytes | Body, size: float) -> bool:
 
 
 def _announces_a_body(har_request: HarRequest, headers: Headers) -> bool:
-    """Returns whether a POST, PUT or PATCH of unknown size has a content type, and so probably had a body."""
-    is_unsized = har_request.body_size == -1 and entry.stated_length(headers) is None
-    return is_unsized and (har_request.method or "").upper().startswith("P") and bool(header(headers, "content-type"))
-
-
-def _to_headers(pairs: list[_Pair] | None) -> list[tuple[str, str]]:
-    return [(pair.name, to_wire(pair.text)) for pair in pairs or ()]
-
-
-def _number(value: object) -> float:
-    """Returns a plausible size or duration, or else 0. HAR writes -1 for unknown."""
-    return value if isinstance(value, int | float) and 0 < value < 1e18 else 0
-
-
-def _content_body(content: _Content, headers: Headers, limit: int) -> bytes | Body:
-    text = content.text or ""
-    size = int(_number(content.size))
-    if text == ELIDED:
-        return Body(omitted=Reason.TOO_LARGE, bytes=size)
-    if content.omitted:
-        return entry.not_recorded(size)
-    if (content.encoding or content.custom_encoding or "").lower() == "base64":
-        try:
-            return entry.limit_body(base64.b64decode("".join(text.split()) + "==", validate=False), limit)
-        except ValueError:
-            return entry.not_recorded(size)
-    if text and _BINARY.match(header(headers, "content-type")) and not text.isascii():  # Decoding has lost its bytes.
-        return entry.not_recorded(size)
-    return entry.limit_body(entry.encode_body(text, headers), limit)
-
-
-def _encode_form(params: list[_Pair]) -> str:
-    return urlencode([(param.name, param.text) for param in params])
-
-
-def _body_from_params(params: list[_Pair], headers: list[tuple[str, str]]) -> bytes | Body:
-    """Builds a form's body from its parameters. If a multipart type has no boundary, it adds one to `headers`."""
-    content_type = header(headers, "content-type")
-    if not params or "multipart/" not in content_type.lower():
-        return _encode_form(params).encode()
-    if any(param.file_name and param.value in (None, "", "(binary)") for param in params):
-        return entry.not_recorded()
-    declared = re.search(r'(?i)boundary="?([^";]+)', content_type)
-    boundary = declared[1] if declared else "mirror-boundary-7f3a9c1e5b"
-    if not declared:
-        headers[:] = [*entry.without(headers, "content-type"), ("Content-Type", f"{content_type}; boundary={boundary}")]
-    parts = "".join(f"--{boundary}\r\n{_multipart_part(param)}\r\n" for param in params)
-    return entry.to_bytes(f"{parts}--{boundary}--\r\n")
-
-
-def _multipart_part(param: _Pair) -> str:
-    def escape(text: str) -> str:
-        return re.sub('["\r\n]', lambda match: f"%{ord(match[0]):02X}", text)
-
-    head = f'Content-Disposition: form-data; name="{escape(param.name)}"'
-    if param.file_name:
-        head += f'; filename="{escape(param.file_name)}"'
-    if param.content_type:
-        head += f"\r\nContent-Type: {escape(param.content_type)}"
-    return f"{head}\r\n\r\n{param.text}"
+    """Returns whether a write of unknown size shows any sign of a body."""
+    if har_request.body_status:
+        return True
+    if har_request.method.upper() in SAFE_METHODS or entry.stated_length(headers) is not None:
+        return False
+    if har_request.body_size == 0:
+        return False
+    posted_type = har_request.posted and har_request.posted.mime_type
+    return bool(posted_type or header(headers, "content-type") or header(headers, "transfer-encoding"))

@@ -12,9 +12,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from msgspec import Struct, msgpack
+from msgspec import msgpack
 
 from mirror.capture.manifest import Manifest, encode_manifest, write_manifest
 from mirror.capture.record import format_time
@@ -22,9 +23,10 @@ from mirror.capture.seal import Lineage, Redacted, Sealer
 from mirror.capture.segments import SegmentWriter
 from mirror.config.settings import Settings
 from mirror.convert.drafting import OTHER_HOST, DraftedEntry, Drafter, answer_of, internal_error, size_of
-from mirror.convert.entry import MALFORMED, TOO_LARGE, Entry, Skip
+from mirror.convert.entry import Entry, Skip
 from mirror.convert.hosts import HostFilter, SeveralHosts
-from mirror.convert.source import Source
+from mirror.convert.source import RawEntries, Source
+from mirror.convert.summary import Problem, Summary
 from mirror.errors import UsageError
 from mirror.pipeline.selection import select
 from mirror.process.parallel import WorkerPool
@@ -35,45 +37,10 @@ from redact import Redactor
 
 _MAX_WARNINGS = 20  # about one file's bad entries
 _MAX_LISTED = 1000  # of those, in its summary
+PREVIEW_ENTRIES = 1000  # of a file, which a dry run reads
 _WRITE_BYTES = 64 * 1024  # of records, which are written together
 _ARRAY_OF_FOUR = b"\x94"  # as MessagePack begins one
-_LOST = (MALFORMED, TOO_LARGE, Reason.INTERNAL_ERROR)
 _COMPRESSION_SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst|zip)\Z")
-
-
-class Problem(Struct):
-    """Where a skipped entry is, and what is wrong with it."""
-
-    line: int
-    reason: str
-    why: str
-
-
-class Summary(Struct):
-    """What became of one file's entries, as `--format json` prints it. `read` is `imported` plus `skipped`."""
-
-    file: str
-    format: str
-    read: int = 0
-    imported: int = 0
-    skipped: int = 0
-    reasons: dict[str, int] = {}
-    with_reply: int = 0
-    problems: list[Problem] = []
-
-    def count_imported(self, entry: DraftedEntry) -> None:
-        self.imported += 1
-        if entry.tracked and entry.tracked.is_whole:
-            self.with_reply += 1
-
-    def count_skipped(self, reason: str) -> None:
-        self.skipped += 1
-        self.reasons[str(reason)] = self.reasons.get(reason, 0) + 1
-
-    @property
-    def lost(self) -> int:
-        """How many entries were skipped although they may have been wanted. A report counts them as unreadable."""
-        return sum(self.reasons.get(reason, 0) for reason in _LOST)
 
 
 class Importer:
@@ -106,23 +73,51 @@ class Importer:
                 staging, "import", capture.segment_size, math.inf, recipients=capture.encrypt_to
             )
             with contextlib.closing(self._writer):
-                summaries = [self._import(source, staging, deadline) for source in sources]
+                summaries = [self._write_file(source, staging, deadline) for source in sources]
                 _refuse_on(self._writer.close())
             for path in sorted(staging.iterdir(), reverse=True):
                 path.replace(folder / path.name)
         return summaries
 
-    def _import(self, source: Source, staging: Path, deadline: float) -> Summary:
-        summary = Summary(source.name, source.format or "")
+    def preview(self, source: Source, count: int) -> Summary:
+        """Imports a file's first entries without writing them. The summary has `count` of the redacted requests."""
+        records: list[Redacted] = []
+
+        def keep(sealed: Redacted) -> None:
+            if len(records) < count:
+                records.append(sealed)
+
+        summary, _ = self._import(source, islice(source.raw_entries(), PREVIEW_ENTRIES), keep)
+        summary.requests = [sealed.record.request for sealed in records]
+        self._progress.clear()
+        return summary
+
+    def _write_file(self, source: Source, staging: Path, deadline: float) -> Summary:
+        started = time.time()
+        summary, run = self._import(source, source.raw_entries(), self._write, deadline)
+        self._flush()
+        if run:
+            _write_manifest(staging, run, started, summary.lost)
+        return summary
+
+    def _import(
+        self, source: Source, entries: RawEntries, write: Callable[[Redacted], None], deadline: float = math.inf
+    ) -> tuple[Summary, str]:
+        """Returns what became of the entries, and the name of their run, which is empty if none was wanted."""
+        if source.survey.has_unread_hosts and "*" not in self._hosts:
+            raise UsageError(
+                f"{source.name} seems to have several hosts, in a column that is not read; "
+                "name that column $host in --log-format, or take all with --host '*'"
+            )
+        summary = Summary(source.name, source.format or "", log=source.survey.recognition())
         hosts = HostFilter(self._hosts)
         drafter = Drafter(source, hosts, self._settings, self._redactor)
         show_progress = partial(_progress_line, source, summary)
-        started = time.time()
         digest = ""
         run = ""
         sealer = None
         with contextlib.closing(WorkerPool(drafter.draft, size_of)) as pool:
-            for (line, raw), entry in pool.map(source.raw_entries()):
+            for (line, raw), entry in pool.map(entries):
                 if time.monotonic() > deadline:
                     self.is_whole = False
                     break
@@ -146,9 +141,8 @@ class Importer:
                 if isinstance(sealed, Skip):
                     self._note_problem(summary, line, sealed)
                 else:
-                    self._write(sealed)
+                    write(sealed)
                     summary.count_imported(entry)
-        self._flush()
         if hosts.needs_a_choice:
             raise SeveralHosts(source.name, hosts)
         if OTHER_HOST in summary.reasons and not summary.imported:
@@ -156,9 +150,7 @@ class Importer:
         if source.is_damaged:
             self._warn(f"{source.name} is cut short or damaged; what came before that was read")
         summary.reasons = dict(sorted(summary.reasons.items()))
-        if sealer:
-            _write_manifest(staging, run, started, summary.lost)
-        return summary
+        return summary, run if sealer else ""
 
     def _next_digest(self, previous: str, entry: DraftedEntry, source: Source) -> str:
         """Returns a keyed digest of the file's entries up to this one, from which the record's id is made.

@@ -1,36 +1,41 @@
-"""Parses JSON and times as other tools write them, which is not always as the standards say."""
+"""Parses JSON, headers and times as other tools write them, which is not always as the standards say."""
 
 import contextlib
+import json
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from mirror.convert.entry import MALFORMED, Skip
+from mirror.convert.entry import MALFORMED, Skip, to_bytes, to_wire
 
 T = TypeVar("T")
+
+NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
 
 _MAX_SECONDS = 1e11  # since the epoch; a larger number is in a smaller unit
 _MONTHS = "janfebmaraprmayjunjulaugsepoctnovdec"
 _LOG_TIME = re.compile(
     r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4})[: ](\d\d):(\d\d):(\d\d)(\.\d+)?(?: ?([+-])(\d\d):?(\d\d))?\]?"
 )
-_ESCAPE = re.compile(
-    rb"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?P<half>\\ud[89a-f][0-9a-f]{2})|\\x(?P<byte>[0-9a-f]{2})|\\."
-)
+_ESCAPE = re.compile(rb"\\x([0-9A-Fa-f]{2})|\\.")
+
+
+class _Number(str):
+    """A JSON number as it was written."""
+
+    __slots__ = ()
 
 
 def decode(data: bytes, kind: type[T]) -> T:
-    """Parses JSON into a type, with a second try after repairing common flaws. Raises Skip."""
+    """Parses JSON into a type. Bytes that are not UTF-8 stay in its strings, for `to_bytes`. Raises Skip."""
     try:
         try:
             return msgspec.json.decode(data, type=kind, strict=False)
-        except msgspec.ValidationError:
-            raise
         except ValueError:
-            return msgspec.json.decode(_repair(data), type=kind, strict=False)
+            return msgspec.convert(_decode_flawed(data), kind, strict=False)
     except msgspec.ValidationError as error:
         # The rest of msgspec's message may quote a value.
         where = re.search(r"missing required field `\w+`|at `[\w$.\[\]]{1,80}`\Z", str(error))
@@ -39,34 +44,105 @@ def decode(data: bytes, kind: type[T]) -> T:
         raise Skip(MALFORMED, "it is not valid JSON, or is cut short") from None
 
 
-def _repair(data: bytes) -> bytes:
-    """Repairs half a surrogate pair from a browser, `\\x22` escapes from nginx, and bytes that are not UTF-8."""
+def raw_member(data: bytes, name: str) -> bytes:
+    """Returns the JSON of an object's member, with its numbers as they are written. `a.b` names one further inside."""
+    try:
+        members = {key: bytes(raw) for key, raw in msgspec.json.decode(data, type=dict[str, msgspec.Raw]).items()}
+    except ValueError:
+        flawed = _decode_flawed(data, parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+        members = {key: to_bytes(_encode(value)) for key, value in flawed.items()}
+    if name in members:
+        return members[name]
+    for key, value in members.items():
+        if name.startswith(f"{key}.") and value.startswith(b"{"):
+            return raw_member(value, name.removeprefix(f"{key}."))
+    return b"null"
 
-    def repair_escape(match: re.Match[bytes]) -> bytes:
-        if match["byte"]:
-            byte = bytes.fromhex(match["byte"].decode())
-            return b"\\u00" + match["byte"] if byte.isascii() else byte
-        return b"\\ufffd" if match["half"] else match[0]
 
-    text = _ESCAPE.sub(repair_escape, data).decode(errors="surrogateescape")
-    # Bytes that are not UTF-8 are read as Latin-1.
-    return re.sub("[\udc80-\udcff]", lambda match: chr(ord(match[0]) - 0xDC00), text).encode()
+def compact(data: bytes) -> bytes:
+    """Takes what `raw_member` returns. If that is not strictly JSON, it is compact already."""
+    try:
+        return msgspec.json.format(data, indent=-1)
+    except ValueError:
+        return data
+
+
+def require_utf8(data: bytes) -> None:
+    """Raises Skip."""
+    try:
+        data.decode()
+    except UnicodeError:
+        raise Skip(MALFORMED, NOT_UTF8) from None
+
+
+def _decode_flawed(data: bytes, **hooks: Any) -> Any:
+    """Accepts NaN, half a surrogate pair, raw control characters, and nginx's escapes such as `\\x22`."""
+
+    def as_json(escape: re.Match[bytes]) -> bytes:
+        if not escape[1]:
+            return escape[0]
+        byte = bytes.fromhex(escape[1].decode())
+        return b"\\u00" + escape[1] if byte.isascii() else byte
+
+    return json.loads(_ESCAPE.sub(as_json, data).decode(errors="surrogateescape"), strict=False, **hooks)
+
+
+def _encode(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_encode(key)}:{_encode(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_encode, value)) + "]"
+    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
+
+
+def parse_pairs(pairs: Any) -> list[tuple[str, str]]:
+    """Reads names and values from an object, whose values may be lists, or from a list of pairs. Raises Skip."""
+    if isinstance(pairs, dict) and pairs.keys() >= {"name", "value"}:  # A list of one has lost its brackets.
+        pairs = [pairs]
+    try:
+        items = pairs.items() if isinstance(pairs, dict) else [_parse_pair(item) for item in pairs or ()]
+    except (TypeError, ValueError, KeyError):
+        raise Skip(MALFORMED, "its headers, cookies or parameters are not names with values") from None
+    return [
+        (name, value if isinstance(value, str) else json.dumps(value))
+        for name, values in items
+        for value in (values if isinstance(values, list) else [values])
+        if value is not None
+    ]
+
+
+def parse_headers(headers: Any) -> list[tuple[str, str]]:
+    """Does what `parse_pairs` does, and gives the values in wire form."""
+    return [(name, to_wire(value)) for name, value in parse_pairs(headers)]
+
+
+def _parse_pair(item: Any) -> tuple[str, Any]:
+    """Takes `{"name": …, "value": …}`, `"Name: value"` or `[name, value]`."""
+    if isinstance(item, dict):
+        item = (item["name"] if "name" in item else item["key"], "" if item.get("value") is None else item["value"])
+    elif isinstance(item, str):
+        item = item.split(":", 1)
+    name, value = item
+    if not isinstance(name, str):
+        raise TypeError("a name must be text")
+    return name, value
 
 
 def parse_time(value: object) -> float | None:
     """Returns seconds since the epoch, from RFC 3339, an access log's time, or a number in any unit down to ns."""
-    return _parse_time(str(value).strip()[:60])
+    return _parse_time(str(value)[:60])
 
 
 @lru_cache(256)  # The entries of one second have the same time.
-def _parse_time(text: str) -> float | None:
+def _parse_time(written: str) -> float | None:
+    text = written.strip()
     with contextlib.suppress(ValueError, OverflowError):
         if re.fullmatch(r"\d{9,}(?:\.\d+)?(?:e\+?\d\d?)?", text):
             candidates = (float(text) / per_second for per_second in (1, 1e3, 1e6, 1e9))
             return next((seconds for seconds in candidates if seconds < _MAX_SECONDS), None)
         if match := _LOG_TIME.fullmatch(text):
             return _parse_log_time(match)
-        moment = datetime.fromisoformat(text.upper())
+        moment = datetime.fromisoformat(text.upper().replace("/", "-"))
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return None
 

@@ -3,26 +3,27 @@
 import json
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 from msgspec import Raw
 
 from mirror.capture.json_objects import ELIDED
 from mirror.capture.record import Record
-from mirror.convert import access_log, entry, exact, lenient
-from mirror.convert.entry import MALFORMED, Entry, Skip, from_wire
+from mirror.config.access_log import HEADER_PART
+from mirror.convert import entry, exact, lenient
+from mirror.convert.entry import MALFORMED, Skip, from_wire
 from mirror.reasons import Reason
 from redact import Body, Request
 from redact.model.headers import FRAMING, Headers, header
 
 
-def read(members: Mapping[str, Raw], document: Mapping[str, Any], limit: int) -> Entry:
-    """Reads one object, given both unparsed and as `values_of` returns it, with lower-case names. Raises Skip."""
-    request, scheme = _parse_request(members, document, limit)
-    if extra := document.get("exact"):
+def read(fields: Mapping[str, Any], limit: int) -> tuple[Request, str]:
+    """Takes the parts that have a value, with the body as JSON. Returns the request and its scheme. Raises Skip."""
+    request, scheme = _parse_request(fields, limit)
+    if extra := fields.get("exact"):
         request = exact.restore(request, extra, _round_trip)
-    return Entry(request, time=access_log.time_of(document), scheme=scheme)
+    return request, scheme
 
 
 def write(record: Record, request: Request) -> bytes:
@@ -33,34 +34,44 @@ def write(record: Record, request: Request) -> bytes:
 
 
 def _round_trip(request: Request) -> Request:
-    data = msgspec.json.encode(_to_object(request))
-    members = lenient.decode(data, dict[str, Raw])
-    return entry.normalise_request(_parse_request(members, values_of(members), entry.NO_LIMIT)[0])
+    fields = _to_object(request)
+    fields["body"] = msgspec.json.encode(fields.get("body"))
+    return entry.normalise_request(_parse_request(fields, entry.NO_LIMIT)[0])
 
 
-def values_of(members: Mapping[str, Raw]) -> dict[str, Any]:
-    """Parses the members, except the body, whose numbers must stay as they are written."""
-    return {name: lenient.decode(bytes(raw), object) for name, raw in members.items() if name not in ("body", "json")}
-
-
-def _parse_request(members: Mapping[str, Raw], document: Mapping[str, Any], limit: int) -> tuple[Request, str]:
-    method = document.get("method") or "GET"
-    url = document.get("path") or document.get("url")
+def _parse_request(fields: Mapping[str, Any], limit: int) -> tuple[Request, str]:
+    method = fields.get("method", "GET")
+    url = fields.get("path")
     if not (isinstance(method, str) and isinstance(url, str)):
         raise Skip(MALFORMED, "it needs a path, and its method and path must be text")
-    if query := document.get("query") or document.get("params"):
-        encoded = _encode_form(query) if isinstance(query, dict) else str(query).removeprefix("?")
-        if encoded not in url.partition("?")[2]:
+    if query := fields.get("query"):
+        encoded = encode_form(query) if isinstance(query, dict) else str(query).removeprefix("?")
+        in_url = parse_qsl(url.partition("?")[2], keep_blank_values=True)
+        if not set(parse_qsl(encoded, keep_blank_values=True)).issubset(in_url):
             url += ("&" if "?" in url else "?") + encoded
-    request, scheme = entry.request_from_url(method, url, access_log.parse_headers(document.get("headers")))
-    headers, body = _parse_body(bytes(members.get("body") or members.get("json") or b"null"), request.headers)
+    request, scheme = entry.request_from_url(method, url, _headers(fields))
+    headers, body = parse_body(fields.get("body", b"null"), request.headers)
     request.headers, request.body = entry.restore_compression(headers, entry.limit_body(body, limit))
-    if document.get("omitted") or (not body and entry.stated_length(headers)):
+    size = entry.stated_length(headers) or entry.parse_size(str(fields.get("content_length")))
+    if fields.get("omitted") or (not body and size):
         request.body = entry.not_recorded()
     return request, scheme
 
 
-def _parse_body(raw: bytes, headers: Headers) -> tuple[Headers, bytes | Body]:
+def _headers(fields: Mapping[str, Any]) -> Headers:
+    """Returns those under `headers`, and those that have a key of their own."""
+    headers: Headers = lenient.parse_headers(fields.get("headers"))
+    for part, value in fields.items():
+        if part.startswith(HEADER_PART) or (part == "host" and "://" not in fields["path"].partition("?")[0]):
+            headers = with_default(headers, part.removeprefix(HEADER_PART).title(), entry.to_wire(str(value)))
+    return headers
+
+
+def with_default(headers: Headers, name: str, value: str) -> Headers:
+    return headers if header(headers, name.lower()) else [*headers, (name, value)]
+
+
+def parse_body(raw: bytes, headers: Headers) -> tuple[Headers, bytes | Body]:
     """Returns the headers and the body to send for the JSON value of `body`.
 
     A string is the body's text, unless the type is JSON and the text is no object or array. An object becomes a form if
@@ -76,19 +87,17 @@ def _parse_body(raw: bytes, headers: Headers) -> tuple[Headers, bytes | Body]:
         if "json" not in content_type or not text or text.lstrip()[:1] in ("{", "["):
             return headers, entry.encode_body(text, headers)
     elif raw.startswith(b"{") and "urlencoded" in content_type:
-        return headers, _encode_form(json.loads(raw, parse_float=str)).encode()
-    if not content_type:
-        headers = [*headers, ("Content-Type", "application/json")]
-    return headers, msgspec.json.format(raw, indent=-1)
+        return headers, encode_form(json.loads(raw, parse_float=str)).encode()
+    return with_default(headers, "Content-Type", "application/json"), lenient.compact(raw)
 
 
-def _encode_form(fields: Mapping[str, Any]) -> str:
+def encode_form(fields: Mapping[str, Any]) -> str:
     pairs = []
     for name, values in fields.items():
         for value in values if isinstance(values, list) else [values]:
             if value is not None:
                 pairs.append((name, value if isinstance(value, str) else json.dumps(value)))
-    return urlencode(pairs)
+    return urlencode(pairs, errors="surrogateescape")
 
 
 def _to_object(request: Request) -> dict[str, Any]:

@@ -5,32 +5,36 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
-
-from msgspec import Raw
+from typing import IO, Any
 
 from mirror import age, textfiles
 from mirror.capture import streams
 from mirror.capture.json_objects import ObjectSplitter, is_multiline
-from mirror.convert import access_log, gor, har, lenient, request_log
-from mirror.convert.entry import MALFORMED, NOT_HTTP, TOO_LARGE, Entry, Skip, to_bytes
+from mirror.config.access_log import AccessLogSettings
+from mirror.convert import gor, har, lenient
+from mirror.convert.attachments import Attachments
+from mirror.convert.entry import AMBIGUOUS, MALFORMED, TOO_LARGE, Entry, Skip
+from mirror.convert.logs.formats import TABLE
+from mirror.convert.logs.reader import W3C_FIELDS, LogReader, Survey
 from mirror.errors import UsageError
 
 HAR = "HAR"
+HAR_ENTRIES = "HAR entries"
 GOR = "GoReplay"
 ACCESS_LOG = "access log"
 REQUEST_LOG = "request log"
 CAPTURE = "capture"
 
 _KNOWN_FORMATS = (
-    "HAR, a GoReplay file, an nginx or Apache access log (common, combined or JSON), "
-    "or a request log (JSONL with `path`)"
+    "HAR, a GoReplay file, a request log (JSONL with `path`), or an access log. "
+    "For an access log in a format of your own, pass --log-format, or --log-key if it is JSON"
 )
 _SAMPLE_SIZE = 1024 * 1024  # bytes at a file's start, within which its format must show
 _SAMPLE_ENTRIES = 5000  # likewise
+_SURVEYED_ENTRIES = 200  # requests at a log's start, from which its description is made
 _MAX_ENTRY = 16 * 1024 * 1024  # bytes, unless 16 times the limit on a body is more
 # This matches `log` or `entries` in the outermost object, so that a request log with a HAR file in a body is not one.
 _HAR_START = re.compile(
@@ -44,7 +48,7 @@ _LONG_REQUEST = re.compile(rb'\s*+\[?\s*+\{(?s:.{0,2000}?)"(?:path|request)"\s*+
 # An entry's text, or what became of it where cutting the file takes parsing it.
 RawEntry = bytes | Entry | Skip
 RawEntries = Iterator[tuple[int, RawEntry]]  # each with its line number
-_Parsed = tuple[str, Entry | Skip]  # an entry and the format that it turned out to have
+_NO_SETTINGS = AccessLogSettings()
 
 
 class Source:
@@ -53,10 +57,14 @@ class Source:
     `limit` is the largest body, in bytes. The methods raise UsageError if the file cannot be read.
     """
 
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Path, limit: int, log_settings: AccessLogSettings = _NO_SETTINGS) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.is_damaged = False
+        self.survey = Survey()  # of a log's first entries
+        self.problem = ""  # why a file that looks like a log has no entry that can be read
         self._limit = limit
+        self._log = LogReader(log_settings, limit)
+        self._has_log_format = bool(log_settings.format)
         self._max_entry = max(_MAX_ENTRY, 16 * limit)
         with self._translate_errors():
             self._raw = sys.stdin.buffer if str(path) == "-" else path.open("rb")
@@ -66,7 +74,9 @@ class Source:
         self.is_empty = not start.strip()
         self._is_encrypted = start.startswith(age.MAGIC)
         self._has_nul = b"\0" in start
+        self._attachments = Attachments(path, limit)
         self._is_multiline = is_multiline(start)
+        self.format: str | None = None
         self.format = self._detect_format(start)
 
     @property
@@ -76,6 +86,7 @@ class Source:
 
     def close(self) -> None:
         self._raw.close()
+        self._attachments.close()
 
     def refusal(self) -> UsageError:
         """Returns the error that says why this file cannot be imported."""
@@ -83,6 +94,8 @@ class Source:
             return UsageError(f"{self.name} is a capture already; `mirror replay` and `mirror report` read it as it is")
         if self._is_encrypted:
             return UsageError(f"{self.name} is encrypted; pipe `age -d` to `mirror import -`, unless it is a capture")
+        if self.problem:
+            return UsageError(f"{self.name}, {self.problem}")
         if self._has_nul:
             return UsageError(
                 f"{self.name} is in no known format, and {textfiles.NOT_TEXT}; it must be {_KNOWN_FORMATS}"
@@ -101,9 +114,20 @@ class Source:
             else:
                 yield from self._log_entries(self._file)
 
-    def parse(self, raw: RawEntry) -> Entry | Skip:
-        _, entry = self._try_parse(raw, self._parse_har if self.format == HAR else self._parse_log_entry)
-        return entry
+    def parse(self, raw: RawEntry, survey: Survey | None = None) -> Entry | Skip:
+        if not isinstance(raw, bytes):
+            return raw
+        try:
+            if self.format in (HAR, HAR_ENTRIES):
+                return har.read(raw.removesuffix(b","), self._limit, self._attachments)
+            if raw.startswith(W3C_FIELDS):
+                directive, _, line = raw.partition(b"\n")
+                return self._log.read_w3c(directive, line, survey)
+            return self._log.read(raw, survey)
+        except Skip as skip:
+            return skip
+        except (ValueError, RecursionError):
+            return Skip(MALFORMED, "it is nested too deeply, or has a value that cannot be read")
 
     def _detect_format(self, start: bytes) -> str | None:
         if _RECORD_START.match(start):
@@ -112,13 +136,32 @@ class Source:
             return HAR
         if gor.START.match(start):
             return GOR
-        for _, raw in islice(self._log_entries(io.BytesIO(start)), _SAMPLE_ENTRIES):
-            entry_format, entry = self._try_parse(raw, self._parse_log_entry)
-            if isinstance(entry, Entry) or entry_format == CAPTURE:
-                return entry_format
+        sample = list(islice(self._log_entries(io.BytesIO(start)), _SAMPLE_ENTRIES))
+        if file_format := _format_of_objects(raw for _, raw in sample):
+            return file_format
+        self._log.expect(self._take_survey(sample))
+        self.survey = self._take_survey(sample)
+        if self.survey.layouts:
+            self.problem = ""
+            is_request_log = all(layout.format is TABLE.request_log for layout in self.survey.layouts)
+            return REQUEST_LOG if is_request_log else ACCESS_LOG
         if len(start) == _SAMPLE_SIZE and _LONG_REQUEST.match(start):  # Its first entry is longer than the sample.
             return REQUEST_LOG
         return None
+
+    def _take_survey(self, sample: list[tuple[int, RawEntry]]) -> Survey:
+        survey = Survey()
+        for line, raw in sample:
+            entry = self.parse(raw, survey)
+            if isinstance(entry, Entry):
+                survey.note_entry(entry)
+            elif not self.problem and (
+                entry.reason == AMBIGUOUS or str(entry) == lenient.NOT_UTF8 or self._has_log_format
+            ):
+                self.problem = f"line {line}, cannot be imported: {entry}"
+            if survey.layouts.total() >= _SURVEYED_ENTRIES:
+                break
+        return survey
 
     def _har_entries(self) -> RawEntries:
         objects = self._splitter(self._file)
@@ -130,73 +173,28 @@ class Source:
                 yield objects.line, Skip(MALFORMED, "it is outside the list of entries")
 
     def _log_entries(self, file: IO[bytes]) -> RawEntries:
-        """Cuts a log, which has its entries on lines or in an array."""
+        """Cuts a log, which has its entries on lines or in an array. A W3C log's line comes after its `#Fields`."""
         if self._is_multiline:
             for line, data in self._splitter(file).read_file():
                 yield line, self._too_large() if data is None else data
             return
+        directive = b""
         for line, data in enumerate(streams.lines(file, self._max_entry), 1):
             if data is None:
                 yield line, self._too_large()
                 continue
             text = data.strip(b" \t\r\n\0\x1a")  # Log rotation leaves NULs, and DOS tools end a file with Ctrl-Z.
-            if text and not text.startswith(b"#"):
-                yield line, text
+            if not text.startswith(b"#"):
+                if text:
+                    yield line, directive + text
+            elif text.startswith(W3C_FIELDS):
+                directive = text + b"\n"
 
     def _too_large(self) -> Skip:
         return Skip(TOO_LARGE, f"it is over {self._max_entry >> 20} MiB")
 
     def _splitter(self, file: IO[bytes]) -> ObjectSplitter:
         return ObjectSplitter(file, self._max_entry, self._max_entry // 4)
-
-    def _try_parse(self, raw: RawEntry, read: Callable[[bytes], _Parsed]) -> _Parsed:
-        if not isinstance(raw, bytes):
-            return "", raw
-        try:
-            return read(raw)
-        except Skip as skip:
-            return "", skip
-        except (ValueError, RecursionError):
-            return "", Skip(MALFORMED, "it is nested too deeply, or has a value that cannot be read")
-
-    def _parse_har(self, data: bytes) -> _Parsed:
-        return HAR, har.read(data, self._limit)
-
-    def _parse_log_entry(self, data: bytes) -> _Parsed:
-        """The format of a log is detected for each entry."""
-        return self._parse_object(data) if self._is_multiline else self._parse_line(data)
-
-    def _parse_line(self, data: bytes) -> _Parsed:
-        """Reads a line of text or JSON. A container's runtime or syslog may have put a prefix before either."""
-        if not data.startswith(b"{"):
-            try:
-                return ACCESS_LOG, access_log.read_line(data)
-            except Skip as skip:
-                if skip.reason != MALFORMED or not (data.endswith(b"}") and b' {"' in data):
-                    raise
-        return self._parse_object(data[data.index(b"{") :].removesuffix(b","))
-
-    def _parse_object(self, data: bytes) -> _Parsed:
-        members = {name.lower(): raw for name, raw in lenient.decode(data, dict[str, Raw]).items()}
-        if "v" in members and "redaction" in members:
-            return CAPTURE, Skip(MALFORMED, "it is a record already")
-        if "starteddatetime" in members:
-            return "HAR entries", har.read(data, self._limit)
-        document = request_log.values_of(members)
-        fields = access_log.flatten(document)
-        is_server_log = access_log.is_server_log(fields)
-        has_path = "path" in members or "url" in members
-        has_headers_or_body = not members.keys().isdisjoint(("headers", "body", "json"))
-        if has_path and (has_headers_or_body or not is_server_log) and not access_log.has_target(fields):
-            if "level" in members and "method" not in members:  # This is an application's own log line.
-                raise Skip(NOT_HTTP, "it has no request")
-            entry = request_log.read(members, document, self._limit)
-            if is_server_log:
-                return ACCESS_LOG, access_log.with_status(entry.request, fields)
-            return REQUEST_LOG, entry
-        if isinstance(wrapped := document.get("log"), str):  # Docker's json-file driver wraps each line.
-            return self._parse_line(to_bytes(wrapped).strip())
-        return ACCESS_LOG, access_log.read_object(document, fields, self._limit)
 
     def _note_damage(self) -> None:
         self.is_damaged = True
@@ -209,3 +207,18 @@ class Source:
             raise UsageError(f"{self.name} {problem}") from None
         except OSError as error:
             raise UsageError(f"cannot read {self.name}: {error.strerror}") from None
+
+
+def _format_of_objects(sample: Iterable[RawEntry]) -> str | None:
+    """Returns the format of a file whose first whole object is a record or an entry of a HAR file."""
+    for raw in sample:
+        if isinstance(raw, bytes) and raw.startswith(b"{"):
+            with contextlib.suppress(Skip):
+                keys = set(map(str.lower, lenient.decode(raw.removesuffix(b","), dict[str, Any])))
+                if keys >= {"v", "redaction"}:
+                    return CAPTURE
+                if "starteddatetime" in keys:
+                    return HAR_ENTRIES
+                if keys:
+                    return None
+    return None

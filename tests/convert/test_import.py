@@ -85,6 +85,43 @@ def test_on_a_terminal_it_asks_and_shows_progress(tmp_path):
     assert [record["request"]["target"] for record in read_records(tmp_path / "captures")] == ["/app.js"]
 
 
+def test_hosts_in_a_column_that_is_not_read_need_a_format_string(tmp_path):
+    data = b"".join(log_line(rest=f' "-" "curl/8.5" {host}') for host in ("shop.test", "blog.test"))
+    assert "name that column $host in --log-format" in refusal(tmp_path, data, "--host", "shop.test")
+    assert imported(tmp_path / "all", data, "--host", "*")[0]["imported"] == 2
+    log_format = '$remote_addr - $remote_user [$time_local] "$request" $status $bytes "$referer" "$agent" $host'
+    summary, _, _ = imported(tmp_path / "one", data, "--host", "shop.test", "--log-format", log_format)
+    assert (summary["imported"], summary["reasons"]) == (1, {"other_host": 1})
+
+
+def test_a_dry_run_says_what_was_recognised_and_writes_nothing(tmp_path):
+    entry = {"verb": "DELETE", "at": "/users?email=carla.mendes@mail.test", "status": 204, "took": 3}
+    (tmp_path / "file").write_bytes(json_lines(entry) * 1001)
+    flags = "file", "--dry-run", "--log-key", "target=at"
+    env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    shown = mirror("import", *flags, cwd=tmp_path, env=env).stdout
+    assert "1000 read" in shown
+    assert "read: target=at, method=verb, status=status\n  not read: took\n" in shown
+    assert "never sent, since the body is unknown or too large: 1000 requests" in shown
+    assert (shown.count("DELETE /users?email="), "carla" in shown) == (5, False)
+    [summary] = json.loads(mirror("import", *flags, "--format", "json", cwd=tmp_path, env=env).stdout)["files"]
+    assert (summary["log"]["unknown"], len(summary["requests"])) == (
+        ["host", "other headers", "body", "time in a known form"],
+        5,
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_replay_takes_a_format_string_and_ignores_the_format_of_its_own_log(tmp_path, upstream):
+    (tmp_path / "file").write_text("GET|/a?b=1|200\n")
+    (tmp_path / "other").write_bytes(log_line())
+    server = upstream(reply({"ok": True}))
+    flags = "--candidate", server.url, "--baseline", server.url
+    mirror_json("replay", "file", *flags, "--log-format", "$request_method|$request_uri|$status", cwd=tmp_path)
+    mirror_json("replay", "other", *flags, cwd=tmp_path, env={"MIRROR_LOG_FORMAT": "json"})
+    assert {seen.target for seen in server.requests} >= {"/a?b=1", "/orders/1"}
+
+
 def test_a_log_that_is_imported_again_after_it_has_grown_counts_once(tmp_path):
     for lines in (2, 3):
         assert mirror("import", "-", input=(log_line() * lines).decode(), cwd=tmp_path).returncode == 0

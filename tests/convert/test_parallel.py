@@ -1,7 +1,9 @@
 import contextlib
+import io
 import json
 import os
 import random
+import zipfile
 from functools import partial
 
 import pytest
@@ -102,6 +104,16 @@ def test_workers_give_the_records_that_redacting_each_entry_in_turn_gives(run, m
     assert (summary, records) == run(data, 1, hosts)
     assert [record["seq"] for record in records] == list(range(1, summary.imported + 1))
     assert summary.read == summary.imported + sum(summary.reasons.values()) > 50
+
+
+def test_workers_read_the_bodies_in_one_archive_side_by_side(run):
+    entries = [har_entry("https://shop.test/a", "POST", postData={"_file": f"{n}.json"}) for n in range(60)]
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as members:
+        members.writestr("har.har", har(*entries))
+        for number in range(60):
+            members.writestr(f"{number}.json", f'{{"page": {number}}}' + " " * 9000)
+    _, records = run(archive.getvalue(), 3)
+    assert [json.loads(record["request"]["body"]["text"])["page"] for record in records] == list(range(60))
 
 
 def test_a_repeated_request_keeps_its_own_status_size_and_time(run):

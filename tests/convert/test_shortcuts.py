@@ -3,19 +3,26 @@
 import random
 from urllib.parse import quote
 
-from mirror.convert import access_log, entry, lenient
+import pytest
+
+from mirror.config.access_log import AccessLogSettings
+from mirror.convert import entry, lenient
 from mirror.convert.entry import Skip
+from mirror.convert.logs import lines as line_formats
+from mirror.convert.logs.reader import LogReader
 from redact.model.formats import form
+from tests.support.logs import AGENT, SAMPLES, TARGET
 
 PREFIXES = ("203.0.113.9 - - ", "shop.test:8443 203.0.113.9 - ann ", "a.test 10.0.0.1 - - ", "a;b:80 ::1 - - ", "")
 TIMES = ("25/Dec/2026:11:00:00 +0100", "25/Dec/2026:11:00:00 -0100", "2026-12-25T10:00:00Z", "99/Dec/2026:11:00:00")
 REQUESTS = ("GET /a HTTP/1.1", "post /a b", "HEAD /\\x00?q=\\xC3\\xA9 HTTP/2.0", "CONNECT a:1 HTTP/1.1", "-")
 HEADERS = ("-", "curl/8.5", " curl/8.5", "a\\r\\nb", "a\\x00", '\\"', "x" * 600)
+READER = LogReader(AccessLogSettings(), 1000)
 
 
 def read(line):
     try:
-        return access_log.read_line(line)
+        return READER.read(line)
     except Skip as skip:
         return skip.reason, str(skip)
 
@@ -28,25 +35,32 @@ def test_a_line_reads_the_same_whatever_was_read_and_changed_before(monkeypatch)
         if isinstance(earlier := read(line), entry.Entry):
             earlier.request.headers.append(("X-Changed", "1"))
     cached = list(map(read, lines))
-    caches = [(access_log, "_virtual_host"), (access_log, "_usual_headers")]
+    caches = [(line_formats, "_virtual_host")]
     for module, name in (*caches, (entry, "_cached_request_headers"), (lenient, "_parse_time")):
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     assert cached == list(map(read, lines))
 
 
-def test_a_usual_line_reads_as_any_other(monkeypatch):
+@pytest.mark.parametrize("name", ["combined", "common", "time_first", "envoy", "haproxy", "alb"])
+def test_a_line_that_is_like_an_earlier_one_reads_as_any_other(monkeypatch, name):
     rng = random.Random(1)
-    requests = (*REQUESTS, *[f"{method} /a?b=[1] HTTP/1.1" for method in ("GET", "HEAD", "OPTIONS", "POST")] * 3)
-    statuses = ("200 5", "200 -", "204 0", "304 7", "101 0", "- -", "200 " + "9" * 19, "500")
-    headers = (*HEADERS, "", " ", "a\0", "a\rb", "caf\xe9")
-    endings = ("", ' "{}" "{}"', ' "{}" "{}" 0.004', ' "{}"')
+    changes = {
+        "GET": ("GET", "GET", "HEAD", "DELETE", "POST", "get", "CONNECT", "-"),
+        TARGET: ("/a?b=[1]", "/c", "/caf\xe9", "/a b", "*", "http://a.test/"),
+        " 200 ": (" 200 ", " 204 ", " 404 ", " 101 ", " 0 ", " - "),
+        " 12": (" 12", " 0", " -"),
+        AGENT: (*HEADERS, "", "a\0", "REDACTED"),
+        "192.0.2.1 - - ": PREFIXES,
+    }
     lines = []
-    for _ in range(2000):
-        start = '{}[{}] "{}" {}'.format(*map(rng.choice, ((*PREFIXES, "[x] \xe9 "), TIMES, requests, statuses)))
-        lines.append((start + rng.choice(endings).format(*rng.choices(headers, k=2))).encode("latin-1"))
-    assert sum(bool(access_log._USUAL_LINE.match(line.decode("latin-1"))) for line in lines) > 200
+    for _ in range(300):
+        line = SAMPLES[name].entry
+        for old, choices in changes.items():
+            line = line.replace(old, rng.choice(choices))
+        lines.append(line.encode("latin-1"))
     fast = list(map(read, lines))
-    monkeypatch.setattr(access_log, "_MAX_USUAL_LINE", 0)
+    assert sum(isinstance(result, entry.Entry) for result in fast) > 50
+    monkeypatch.setattr(line_formats, "_MAX_USUAL_LINE", 0)
     assert fast == list(map(read, lines))
 
 

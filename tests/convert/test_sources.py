@@ -15,7 +15,6 @@ import pytest
 
 from mirror.capture import json_objects
 from mirror.convert import gor as gor_format
-from mirror.convert.entry import Skip
 from mirror.convert.source import Source
 from redact import Body, Request
 from redact.model.content import zstd
@@ -58,20 +57,6 @@ SAVES = {
     "zstd": zstd.compress,
     "zip": zipped,
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    """Reads a file's entries. One that is skipped comes as its line number and the reason."""
-
-    def run(data, limit=1 << 20):
-        (tmp_path / "file").write_bytes(data)
-        with contextlib.closing(Source(tmp_path / "file", limit)) as source:
-            assert source.format
-            entries = [(line, source.parse(raw)) for line, raw in source.raw_entries()]
-            return [(line, entry.reason) if isinstance(entry, Skip) else entry for line, entry in entries]
-
-    return run
 
 
 @pytest.mark.parametrize("save", SAVES)
@@ -172,7 +157,7 @@ def test_what_browsers_put_in_har(read):
     assert (blocked.reply, cached.is_whole, cached.reply.body.omitted) == (None, False, "not_recorded")
     assert (stale.reply.body, image.reply.body, form.request.body) == (b"", b"\xff\0", b"q=a%26b")
     assert upload.request.body.omitted == lacking.request.body.omitted == "not_recorded"
-    assert (inline, half.reply.body.decode()) == ((1, "not_http"), "\ufffd")
+    assert (inline, half.reply.body.omitted) == ((1, "not_http"), "not_recorded")
 
 
 def test_a_huge_body_is_omitted_and_its_request_kept(read):
@@ -231,6 +216,7 @@ def test_gor_halves_are_paired_in_any_order(read):
                 {
                     "time": "[25/Dec/2026:10:00:00 +0000]",
                     "host": "10.0.0.1",
+                    "method": "GET",
                     "request": "/a",
                     "query": "?b",
                     "status": "200",
@@ -297,7 +283,7 @@ def test_a_server_s_log_with_the_request_log_s_names_gives_no_empty_write(read):
 
 
 def test_what_a_log_has_decoded_or_put_behind_a_prefix(read):
-    decoded = json_lines({"uri": "/50%off?x", "args": "q=1", "status": 200})
+    decoded = json_lines({"method": "GET", "uri": "/50%off?x", "args": "q=1", "status": 200})
     first, second = read(decoded + b"Dec 25 10:00:00 web1 apache: b.test:80 " + log_line(rest=""))
     assert (first.request.target, second.request.headers) == ("/50%25off%3Fx?q=1", [("Host", "b.test")])
 

@@ -1,0 +1,140 @@
+"""Reads the entries whose values have names: the objects of a JSON log or a request log, and the lines of a W3C log."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from mirror.convert import lenient, request_log
+from mirror.convert.entry import MALFORMED, NOT_HTTP, SAFE_METHODS, Entry, Skip, not_recorded, to_wire
+from mirror.convert.logs.doubts import Doubts
+from mirror.convert.logs.formats import IGNORE, MAX_KEY, TABLE, TARGET_PARTS, LogFormat, find_parts, spelling
+from mirror.convert.logs.layout import BLANK, Layout, time_of
+from redact import Body
+from redact.model.headers import Headers
+
+_MAX_NESTING = 4  # objects inside objects whose keys are read
+_MAX_KEYS = 2000  # of an entry, outside its headers, query and body
+_MAX_CACHED_KEYS = 200
+_OBJECT_PARTS = ("headers", "query", "body", "exact")  # Their values may be objects, whose keys are the request's own.
+_ADDRESS = re.compile(r"[\d.]+|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*")
+_EMPTY: tuple[Any, ...] = (*BLANK, {}, [])
+
+
+class Shape(NamedTuple):
+    """Holds what depends only on an entry's keys."""
+
+    layout: Layout
+    doubts: Doubts
+    is_program_log: bool  # whether it has a log level, as the messages of a program have
+
+    @property
+    def is_request_log(self) -> bool:
+        return self.layout.format is TABLE.request_log
+
+
+class ObjectReader:
+    """Reads the entries of one file. `limit` is the largest body, in bytes."""
+
+    def __init__(self, user_keys: LogFormat, limit: int) -> None:
+        self._user_keys = user_keys
+        self._limit = limit
+        self._cached_shape = lru_cache(256)(self._new_shape)
+        formats = [user_keys, *TABLE.formats, TABLE.request_log, TABLE.common]
+        self._whole_objects = {
+            spelling(key) for log_format in formats for part in _OBJECT_PARTS for key in log_format.keys.get(part, ())
+        }
+
+    def shape_of(self, names: tuple[str, ...]) -> Shape:
+        """Raises Skip."""
+        if len(names) > _MAX_KEYS:
+            raise Skip(MALFORMED, f"it has over {_MAX_KEYS:,} keys")
+        return self._cached_shape(names) if len(names) <= _MAX_CACHED_KEYS else self._new_shape(names)
+
+    def flatten(self, document: dict[str, Any]) -> tuple[Shape, list[Any]]:
+        """Returns an object's shape and its values, with those of the objects inside it. Raises Skip."""
+        names = []
+        values = []
+        queue = [("", 0, document)]
+        for prefix, depth, members in queue:
+            for key, value in members.items():
+                name = (prefix + key)[:MAX_KEY]
+                if isinstance(value, dict) and depth < _MAX_NESTING and not self._is_taken_whole(name):
+                    queue.append((f"{name}.", depth + 1, value))
+                else:
+                    names.append(name)
+                    values.append(value)
+        return self.shape_of(tuple(names)), values
+
+    def read(self, shape: Shape, values: Sequence[Any], data: bytes) -> Entry:
+        """Reads an object, whose JSON is `data`. Raises Skip."""
+        layout = shape.layout
+        fields = layout.select(values, (None, "") if shape.is_request_log else _EMPTY)
+        shape.doubts.check(values, fields)
+        if TARGET_PARTS.isdisjoint(fields) or (
+            shape.is_program_log and fields.keys().isdisjoint(("method", "request"))
+        ):
+            raise Skip(NOT_HTTP, "it has no request")
+        if layout.keys.get("host") == ["host"] and _ADDRESS.fullmatch(str(fields.get("host"))):
+            del fields["host"]  # Apache's logs call the client's address `host`.
+        if "body" in fields and (shape.is_request_log or not isinstance(fields["body"], str)):
+            fields["body"] = self._written_body(layout, data)
+        if shape.is_request_log:
+            return self._read_request(shape, fields, data)
+        return self._read_logged(layout, fields)
+
+    def _read_request(self, shape: Shape, fields: dict[str, Any], data: bytes) -> Entry:
+        lenient.require_utf8(data)
+        request, scheme = request_log.read(fields, self._limit)
+        # Only an entry that has no keys but the request log's is known to have no body.
+        is_body_unknown = shape.doubts.has_unread_keys and "body" not in shape.layout.keys
+        if is_body_unknown and request.method.upper() not in SAFE_METHODS:
+            request.body = not_recorded()
+        return Entry(request, time=time_of(fields), scheme=scheme)
+
+    def _read_logged(self, layout: Layout, fields: dict[str, Any]) -> Entry:
+        headers: Headers = lenient.parse_headers(fields.pop("headers", None))
+        body: bytes | Body = b""
+        if isinstance(fields.get("body"), bytes):
+            if "header.Content-Type" in fields:
+                headers = request_log.with_default(headers, "Content-Type", _as_text(fields["header.Content-Type"]))
+            headers, body = request_log.parse_body(fields.pop("body"), headers)
+        if isinstance(fields.get("query"), dict):
+            query = fields.pop("query")
+            if "?" not in str(fields.get("path", "")) + str(fields.get("url", "")):
+                fields["query"] = request_log.encode_form(query)
+        texts = {part: to_wire(value) if part == "body" else _as_text(value) for part, value in fields.items()}
+        layout.unescape(texts)
+        return layout.to_entry(texts, self._limit, headers, body)
+
+    def _written_body(self, layout: Layout, data: bytes) -> bytes:
+        """Returns a body's JSON as it stands in the entry, since parsing it changes numbers and escapes."""
+        bodies = (lenient.raw_member(data, name) for name in layout.keys["body"])
+        return next((body for body in bodies if body not in (b"null", b'""')), b"null")
+
+    def _is_taken_whole(self, name: str) -> bool:
+        return spelling(name) in self._whole_objects or name.lower().endswith("headers")
+
+    def _new_shape(self, names: tuple[str, ...]) -> Shape:
+        log_format = self._format_of(names)
+        formats = [self._user_keys, log_format, TABLE.common]
+        layout = Layout(log_format, names, find_parts(names, formats))
+        ignored = [key for source in formats for key in source.keys.get(IGNORE, ())]
+        return Shape(layout, Doubts(layout, ignored), "level" in map(spelling, names))
+
+    def _format_of(self, names: tuple[str, ...]) -> LogFormat:
+        spellings = set(map(spelling, names)).difference(map(spelling, self._user_keys.keys.get(IGNORE, ())))
+        for log_format in (*TABLE.formats, TABLE.json):
+            if log_format.is_marked_by(spellings):
+                return log_format
+        parts = find_parts(names, [self._user_keys, TABLE.common])
+        is_from_server = not parts.keys().isdisjoint(("status", "request", "target", "decoded_path", "body_size"))
+        return TABLE.json if is_from_server or spellings.isdisjoint(("path", "url")) else TABLE.request_log
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):  # OpenTelemetry writes a header's values so.
+        value = ", ".join(map(str, value))
+    elif isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return to_wire(str(value).strip(" "))

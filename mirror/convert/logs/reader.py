@@ -1,0 +1,184 @@
+"""Reads each entry of a log in the format that it has, and says what was recognised."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from mirror.config.access_log import AccessLogSettings
+from mirror.convert import lenient
+from mirror.convert.entry import MALFORMED, Entry, Skip, to_bytes
+from mirror.convert.logs import lines
+from mirror.convert.logs.doubts import HOST_NAME, printable_key
+from mirror.convert.logs.formats import MAX_KEY, TABLE, TARGET_PARTS, LogFormat
+from mirror.convert.logs.layout import Layout
+from mirror.convert.logs.lines import LinePattern
+from mirror.convert.logs.objects import ObjectReader
+from redact.model.headers import header
+
+W3C_FIELDS = b"#Fields:"
+
+_MAX_WRAPPINGS = 3  # of a line in the objects of log shippers
+_OBJECT_AFTER_PREFIX = re.compile(rb'\s\{\s*+"')
+_HOST_COLUMN = re.compile(rf'(?<![^ "=|{{])({HOST_NAME})(?::80|:443)?(?![^ "|}}])')
+_UNKNOWN_TEXT = "some columns"
+
+
+class Recognition(Struct):
+    """Says how the entries at a log's start were read."""
+
+    formats: list[str] = []
+    keys: dict[str, list[str]] = {}  # for each part of a request, the keys or columns that it was taken from
+    unknown: list[str] = []  # the parts that the log does not give
+    unread: list[str] = []  # the keys that were not read
+
+
+class Survey:
+    """Notes how each of a file's first entries is read."""
+
+    def __init__(self) -> None:
+        self.layouts = Counter[Layout]()
+        self.patterns = Counter[LinePattern]()
+        self._has_host = False
+        self._has_time = False
+        self._has_virtual_host = False
+        self._has_unknown_text = False
+        self._unread_hosts: set[str] = set()
+
+    @property
+    def has_unread_hosts(self) -> bool:
+        """Whether the requests have no host, and the columns that were not read name several."""
+        return not self._has_host and len(self._unread_hosts) > 1
+
+    def note_entry(self, entry: Entry) -> None:
+        self._has_host |= bool(header(entry.request.headers, "host"))
+        self._has_time |= entry.time is not None
+
+    def note_line(self, pattern: LinePattern, match: re.Match[str]) -> None:
+        self.layouts[pattern.layout] += 1
+        self.patterns[pattern] += 1
+        self._has_virtual_host |= bool(pattern.virtual_host(match))
+        text = pattern.unknown_text(match)
+        self._has_unknown_text |= bool(text)
+        self._unread_hosts.update(_HOST_COLUMN.findall(text.lower()))
+
+    def recognition(self) -> Recognition | None:
+        """Returns None if no entry of a log was read."""
+        if not self.layouts:
+            return None
+        layouts = [layout for layout, _ in self.layouts.most_common()]
+        keys: dict[str, list[str]] = {"host": ["the line's start"]} if self._has_virtual_host else {}
+        for layout in layouts:
+            for part, names in layout.keys.items():
+                keys[part] = list(dict.fromkeys([*keys.get(part, ()), *names]))
+        line_layouts = {pattern.layout for pattern in self.patterns}
+        named = [layout for layout in layouts if layout not in line_layouts]
+        unread = list(dict.fromkeys(key for layout in named for key in _unread_keys(layout)))
+        if self._has_unknown_text:
+            unread.append(_UNKNOWN_TEXT)
+        formats = list(dict.fromkeys(layout.format.name for layout in layouts))
+        return Recognition(formats, keys, self._unknown_parts(layouts), unread)
+
+    def _unknown_parts(self, layouts: list[Layout]) -> list[str]:
+        logs = [layout for layout in layouts if layout.format is not TABLE.request_log]
+        is_unknown = {
+            "method (taken as GET)": any(layout.keys.keys().isdisjoint(("method", "request")) for layout in layouts),
+            "query": any(layout.lacks_query for layout in logs),
+            "host": bool(logs) and not self._has_host,
+            "other headers": any("headers" not in layout.keys for layout in logs),
+            "body": bool(logs) and not any("body" in layout.keys for layout in layouts),
+            "time in a known form": bool(logs) and not self._has_time,
+        }
+        return [part for part in is_unknown if is_unknown[part]]
+
+
+def _unread_keys(layout: Layout) -> Iterator[str]:
+    """Names an object of which nothing was read as a whole. Deeper keys are left out, since they may be data."""
+    partly_read = {name.partition(".")[0] for names in layout.keys.values() for name in names}
+    for name in layout.unread.values():
+        steps = name.split(".")
+        yield printable_key(".".join(steps[:2]) if steps[0] in partly_read else steps[0])
+
+
+class LogReader:
+    """Reads the entries of one file, in any order. `limit` is the largest body, in bytes.
+
+    Making one raises UsageError for a bad `--log-format`. Reading raises Skip.
+    """
+
+    def __init__(self, settings: AccessLogSettings, limit: int) -> None:
+        keys: dict[str, list[str]] = {}
+        for part, key in settings.keys:
+            keys.setdefault(part, []).append(key.removeprefix("$"))
+        user_keys = LogFormat(keys=keys)
+        self._limit = limit
+        self._objects = ObjectReader(user_keys, limit)
+        self._has_user_format = bool(settings.format)
+        self._patterns = [lines.user_pattern(settings.format, user_keys)] if settings.format else lines.known_patterns()
+        self._is_user_format_json = self._patterns[0].is_json
+
+    def expect(self, survey: Survey) -> None:
+        """Tries the file's usual format first from now on."""
+        usual = next((pattern for pattern, _ in survey.patterns.most_common(1)), None)
+        if usual is None or usual.layout.format.is_last_resort:
+            return
+        others = [pattern for pattern in self._patterns if pattern is not usual]
+        if "host" in usual.layout.keys:  # A damaged line must not pass as one of another format, which has no host.
+            others = [pattern for pattern in others if not pattern.layout.format.is_last_resort]
+        self._patterns = [usual, *others]
+
+    def read(self, data: bytes, survey: Survey | None = None, wrappings: int = 0) -> Entry:
+        """Reads a line of text, or an object. A container's runtime or syslog may have put a prefix before either."""
+        is_object = data.startswith(b"{")
+        if self._is_user_format_json or not is_object:
+            text = data.decode("latin-1")
+            for pattern in self._patterns:
+                if match := pattern.match(text):
+                    result = pattern.read(match, self._limit)
+                    if survey:
+                        survey.note_line(pattern, match)
+                    return result
+        if not is_object:
+            start = _OBJECT_AFTER_PREFIX.search(data) if data.endswith(b"}") else None
+            if start is None:
+                raise self._mismatch()
+            data = data[start.start() + 1 :]
+        return self._read_object(data.removesuffix(b","), survey, wrappings)
+
+    def read_w3c(self, directive: bytes, line: bytes, survey: Survey | None = None) -> Entry:
+        """Reads a line that stands under this `#Fields` directive."""
+        names = tuple(name[:MAX_KEY] for name in directive.removeprefix(W3C_FIELDS).decode("latin-1").split())
+        shape = self._objects.shape_of(names)
+        values = lines.w3c_values(line.decode("latin-1"), len(names))
+        fields = shape.layout.select(values)
+        shape.doubts.check(values, fields)
+        shape.layout.unescape(fields)
+        result = shape.layout.to_entry(fields, self._limit)
+        if survey:
+            survey.layouts[shape.layout] += 1
+        return result
+
+    def _read_object(self, data: bytes, survey: Survey | None, wrappings: int) -> Entry:
+        document = lenient.decode(data, dict[str, Any])
+        shape, values = self._objects.flatten(document)
+        if wrappings < _MAX_WRAPPINGS and TARGET_PARTS.isdisjoint(shape.layout.keys):
+            for key in TABLE.common.wrapping_keys:
+                line = document.get(key)
+                if isinstance(line, str) and self._may_be_entry(line):
+                    return self.read(to_bytes(line).strip(), survey, wrappings + 1)
+        if self._is_user_format_json:
+            raise self._mismatch()
+        result = self._objects.read(shape, values, data)
+        if survey:
+            survey.layouts[shape.layout] += 1
+        return result
+
+    def _may_be_entry(self, line: str) -> bool:
+        """Tells a wrapped line of the log from a program's other messages."""
+        return self._has_user_format or '"' in line
+
+    def _mismatch(self) -> Skip:
+        problem = "it does not match --log-format" if self._has_user_format else "it is in no known format of log"
+        return Skip(MALFORMED, problem)

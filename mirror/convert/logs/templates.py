@@ -1,0 +1,137 @@
+"""Compiles an nginx `log_format` or Apache `LogFormat` string to one regular expression.
+
+A column ends where the text after it first occurs, and is never tried at another length. So matching takes linear time.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from mirror.errors import UsageError
+
+MAX_TEMPLATE = 10_000  # characters
+
+_NGINX_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_APACHE_DIRECTIVE = re.compile(r"%[<>]?(?:!?\d{3}(?:,\d{3})*)?(?:\{([^}]*)\})?[<>]?(\^t[io]|[A-Za-z%])")
+_APACHE_AS_NGINX = {
+    "%": "%",
+    "t": "[${time_local}]",
+    "r": "${request}",
+    "m": "${request_method}",
+    "U": "${uri}",
+    "q": "${question_mark}${args}",
+    "s": "${status}",
+    "b": "${body_bytes_sent}",
+    "B": "${body_bytes_sent}",
+    "v": "${server_name}",
+    "V": "${host}",
+}
+# A column that one of these variables follows at once ends at this character.
+_FIRST_CHARACTERS = {"is_args": "?", "question_mark": "?", "request_uri": "/", "uri": "/", "document_uri": "/"}
+_UNQUOTED_REQUEST = r"\S++ \S++ HTTP/[\d.]++|\S*+"
+_LIST = r"(?:[^ ]++|(?<=,) | : )*+"  # nginx joins several addresses or times with ", " or " : "
+_WITHOUT_SPACES = frozenset({"request_uri", "args", "query_string", "host", "http_host", "server_name", "scheme"})
+
+
+class Column(NamedTuple):
+    variable: str
+    after: str  # the literal text between it and the next
+
+
+class Template(NamedTuple):
+    """A format string, taken apart."""
+
+    start: str  # the literal text before the first column
+    columns: list[Column]
+
+    @classmethod
+    def parse(cls, text: str) -> "Template":
+        start, *rest = _NGINX_VARIABLE.split(text)
+        names_and_literals = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+        return cls(start, [Column(plain or braced, after) for plain, braced, after in names_and_literals])
+
+    def expression(self, captured: Collection[int], variables: Mapping[str, str], has_backslashes: bool) -> str:
+        """Returns an expression with a group for each of the columns at the `captured` positions."""
+        parts = [re.escape(self.start)]
+        for position, column in enumerate(self.columns):
+            pattern = variables.get(column.variable) or self._pattern(position, has_backslashes)
+            parts += [f"({pattern})" if position in captured else f"(?:{pattern})", re.escape(column.after)]
+        return "".join(parts)
+
+    def _pattern(self, position: int, has_backslashes: bool) -> str:
+        variable, after = self.columns[position]
+        if not after:
+            return self._pattern_without_literal(position)
+        if after == " " and variable == "request":
+            return _UNQUOTED_REQUEST
+        if after == " ":
+            return r"[^ ]*+" if variable in _WITHOUT_SPACES or variable == "path" else _LIST
+        first = re.escape(after[0])
+        not_the_end = f"|{first}(?!{re.escape(after[1:])})" if after[1:] else ""
+        if has_backslashes:
+            return rf"[^{first}\\]*+(?:(?:\\.{not_the_end})[^{first}\\]*+)*+"
+        return f"(?:[^{first}]++{not_the_end})*+"
+
+    def _pattern_without_literal(self, position: int) -> str:
+        """Returns the pattern of the last column, or of one that another follows at once. Raises UsageError."""
+        variable = self.columns[position].variable
+        following = self.columns[position + 1 :]
+        if not following:
+            return r"\S*+" if variable in _WITHOUT_SPACES else r".*+"
+        if following[0].variable not in _FIRST_CHARACTERS:
+            raise UsageError(f"--log-format: nothing separates ${variable} from ${following[0].variable}")
+        next_literal = next((column.after for column in following if column.after), "\n")
+        ends = re.escape(_FIRST_CHARACTERS[following[0].variable] + next_literal[0])
+        if following[0].variable == "is_args":  # A last dash is what nginx writes for an empty `$args`.
+            return rf"(?:[^{ends}-]++|\?(?=\?)|-(?!{re.escape(next_literal)}|\Z))*+"
+        return rf"(?:[^{ends}]++|\?(?=\?))*+"
+
+
+class UserTemplate(NamedTuple):
+    """What `--log-format` says."""
+
+    template: Template
+    is_escaped: bool
+    variables: dict[str, str]  # the patterns of those that only this string defines
+
+
+def parse_user_template(written: str) -> UserTemplate:
+    """Takes a format string, or the whole directive as it stands in the server's config. Raises UsageError."""
+    if len(written) > MAX_TEMPLATE:
+        raise UsageError(f"--log-format is over {MAX_TEMPLATE:,} characters")
+    text, escape = _without_directive(written.strip())
+    if escape != "default":  # An empty variable is then written as nothing.
+        text = text.replace("$is_args", "$question_mark")
+    text = text.replace('\\"', '"').replace("\\t", "\t").removesuffix("\\n").strip()
+    variables: dict[str, str] = {}
+    if not _NGINX_VARIABLE.search(text):
+        text = _APACHE_DIRECTIVE.sub(lambda match: _apache_as_nginx(match[2], match[1], variables), text)
+    return UserTemplate(Template.parse(text), escape != "none", variables)
+
+
+def _without_directive(text: str) -> tuple[str, str]:
+    """Returns the format string, and the value of nginx's `escape=`."""
+    if not re.match(r"log_format\s|LogFormat\s|'", text):
+        return text, "default"
+    try:
+        words = shlex.split(text.removesuffix(";"))
+    except ValueError:
+        raise UsageError("--log-format has a quote that is not closed") from None
+    if words[0] == "LogFormat":
+        return "".join(words[1:2]), "default"
+    strings = words[2:] if words[0] == "log_format" else words
+    if strings and strings[0].startswith("escape="):
+        return "".join(strings[1:]), strings[0].removeprefix("escape=")
+    return "".join(strings), "default"
+
+
+def _apache_as_nginx(letter: str, argument: str | None, variables: dict[str, str]) -> str:
+    if argument is None:
+        return _APACHE_AS_NGINX.get(letter, "${other}")
+    if letter == "i":
+        return "${http_" + re.sub(r"\W", "_", argument.lower()) + "}"
+    if letter == "t" and "time" not in variables:
+        variables["time"] = r"[^ ]+?" + r" [^ ]+?" * argument.count(" ")
+        return "${time}"
+    return "${other}"
