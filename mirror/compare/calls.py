@@ -122,6 +122,10 @@ def split_scheme(credential: str) -> tuple[str, str]:
     return (match[1].lower(), match[2]) if match else ("", credential)
 
 
+def is_unset(credential: str) -> bool:
+    return _UNSET.fullmatch(credential) is not None
+
+
 def is_compared_by_value(header_name: str) -> bool:
     return _is_compared(header_name) and not _HAS_OWN_VALUE[header_name]
 
@@ -172,7 +176,7 @@ def _is_compared(header_name: str) -> bool:
 
 
 def _only_presence(value: str) -> str:
-    return value if _UNSET.fullmatch(value) else _PRESENT
+    return value if is_unset(value) else _PRESENT
 
 
 def _form_text(request: Request) -> str | None:

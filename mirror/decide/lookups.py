@@ -14,6 +14,7 @@ from redact.model.places import TEXT
 
 _NOT_A_KEY = ("request.header", "request.cookie")  # what is replaced there says who asks, and not for what
 _MAY_BE_HARMLESS = ("text", "name", "username", "file_name", "address", "postcode")  # A thing may have these too.
+_NOT_BY_REDACTION = frozenset({traits.CREDENTIAL, traits.TIMED})  # these obscure an outbound call for other reasons
 _MAX_WORTH_KEEPING = 4  # places of one exchange
 _NOT_FOUND = (404, 410)
 _ITEM_TAGS = frozenset({"li", "tr", "article", "dd"})
@@ -113,7 +114,11 @@ def _has_elements(value: Any) -> bool:
 
 def worth_keeping(record: Record, comparison: Comparison, has_found_nothing: bool) -> tuple[str, ...]:
     """Returns the places whose pseudonyms may be why the exchange was not compared, if a policy may well keep them."""
-    obscured = [difference.place for difference in comparison.differences if traits.OBSCURED in difference.traits]
+    obscured = [
+        difference.place
+        for difference in comparison.differences
+        if traits.OBSCURED in difference.traits and _NOT_BY_REDACTION.isdisjoint(difference.traits)
+    ]
     if not (obscured or has_found_nothing):
         return ()
     places = {found.place for found in record.redaction.places if found.kind in _MAY_BE_HARMLESS}

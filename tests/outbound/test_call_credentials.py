@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from redact import Key
 from tests.support.calls import CallingRun, findings, replay_calls, written
 
 AUTHORIZATION = "call POST pay.test:443/v1/charges header.authorization"
@@ -36,6 +37,7 @@ def test_another_credential_bars_a_pass_until_the_config_says_that_the_targets_h
     run, live = mirrored(production, candidate)
     for report in (live, replay_calls(tmp_path, run.sealed, candidate)):
         assert (report["verdict"], open_places(report)) == ("inconclusive", [(AUTHORIZATION, "credential")])
+        assert not any("keep = " in note for note in report["notes"])
         assert [key for key in (LIVE, OWN) if key in written(run, report)] == []
     assert replay_calls(tmp_path, run.sealed, production)["verdict"] == "pass"
     assert mirrored(production, candidate, outbound__own_credentials="pay.test:443")[1]["verdict"] == "pass"
@@ -49,6 +51,7 @@ def test_an_unset_credential_or_another_scheme_is_a_finding_even_with_own_creden
     for report in (live, replay_calls(tmp_path, run.sealed, sending(wrong), **own)):
         assert (report["verdict"], [found["place"] for found in report["findings"]]) == ("fail", [AUTHORIZATION])
         assert LIVE not in written(run, report)
+    assert open_places(mirrored(sending(f"Bearer {LIVE}"), sending(wrong))[1]) == []
 
 
 @pytest.mark.parametrize(("baseline", "verdict"), [(LIVE, "fail"), (OWN, "pass"), (OWN[::-1], "inconclusive")])
@@ -132,7 +135,15 @@ def test_a_key_is_stored_nowhere_and_its_call_can_be_replayed(tmp_path, service,
     assert replay_calls(tmp_path, run.sealed, service(key))["verdict"] == "pass"
 
 
-@pytest.mark.parametrize("line", ["POST /keys/x7Qp2Z", "GET /weather?appid=4815162342", "GET /a?auth=zorblaxium"])
+@pytest.mark.long
+def test_a_replay_under_another_key_takes_no_key_for_a_change(tmp_path):
+    service = calling(f"POST /services/{LIVE}", {"token": OWN}, Authorization=f"Bearer {OWN}")
+    run, _ = mirrored(service, service, count=4)
+    report = replay_calls(tmp_path, run.sealed, service, key=Key(bytes(32)))
+    assert (report["verdict"], findings(report)) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize("line", ["POST /keys/x7Qp2Z", "GET /weather?appid=48151623", "GET /a?auth=zorblaxium"])
 def test_a_short_key_is_replaced(line):
     assert line[-6:] not in written(*mirrored(calling(line), calling(line)))
 

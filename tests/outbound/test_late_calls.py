@@ -130,13 +130,22 @@ def test_a_call_without_baggage_that_the_candidate_keeps_leaving_out_is_a_findin
     assert findings(mirrored(with_job(0.1, 1.1, 2.1), with_job(), 4)[1]) == [f"removed {EVENTS}"]
 
 
-def test_only_common_words_are_kept_of_the_path_of_a_call_outside_any_request():
+@pytest.mark.parametrize(
+    ("path", "kept"),
+    [
+        ("/odile.faure", "/{id}"),
+        ("/heartbeat/odile", "/heartbeat/{id}"),
+        ("/users/odile/messages", "/users/{id}/messages"),
+        ("/v1/payment_intents/cv_odile", "/v1/payment_intents/{id}"),
+    ],
+)
+def test_only_names_are_kept_of_the_path_of_a_call_outside_any_request(path, kept):
     async def handle(context):
-        context.later(1, "POST /users/odile/messages?to=odile", {})
+        context.later(1, f"POST {path}?to=odile", {})
         return {}
 
     run, report = mirrored(charging(), handle, propagates=False)
-    assert open_places(report) == [("call POST pay.test:443/users/{id}/messages", "stray_call")]
+    assert open_places(report) == [(f"call POST pay.test:443{kept}", "stray_call")]
     assert "odile" not in json.dumps([report, run.outside_calls])
 
 

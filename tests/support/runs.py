@@ -151,13 +151,23 @@ class _TimerlessBudget(Budget):
 
 
 def replay_records(
-    folder, records, candidate, baseline=None, *, warnings=None, inputs=None, forks=None, on_start=None, **values
+    folder,
+    records,
+    candidate,
+    baseline=None,
+    *,
+    warnings=None,
+    inputs=None,
+    forks=None,
+    on_start=None,
+    key=None,
+    **values,
 ):
     """Replays sealed records, and returns the report as parsed JSON. Unless it is given a list, it may not warn."""
     settings = _settings(baseline is not None, values)
     clock = FakeClock()
     warned = [] if warnings is None else warnings
-    redactor = Redactor(REDACTOR.key, settings.redact.policy)
+    redactor = Redactor(key or REDACTOR.key, settings.redact.policy)
     replay = Replay(settings, redactor, warned.append, clock, fake_transports(clock, candidate, baseline))
     if on_start:
         on_start(replay)

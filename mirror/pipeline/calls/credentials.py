@@ -1,6 +1,6 @@
 """Judges a call whose credential is not the one that the old version sent. It keeps only digests of their values.
 
-A missing credential and another scheme are plain differences, which `mirror.compare.calls` finds.
+A missing or unset credential and another scheme are plain differences, which `mirror.compare.calls` finds.
 """
 
 import json
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from mirror.compare import traits
-from mirror.compare.calls import CallDifference, split_scheme
+from mirror.compare.calls import CallDifference, is_unset, split_scheme
 from mirror.compare.difference import Aspect, RawDifference
 from mirror.exchange import OutboundCall
 from mirror.outbound.destination import name_of
@@ -79,7 +79,7 @@ class CredentialChecker:
             other = on_baseline.get(expected)
             others = self._credentials(other, other.request) if other else {}
             for place, old in self._credentials(expected, expected.request).items():
-                if place not in new:
+                if place not in new or new[place].scheme != old.scheme or is_unset(new[place].value):
                     continue
                 is_old_reused = _note_use(self._old_uses, old, expected)
                 is_new_reused = _note_use(self._new_uses, new[place], actual)

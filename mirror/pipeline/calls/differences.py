@@ -149,6 +149,8 @@ def _against_record(
             is_complete = False
         for difference in found:
             is_redacted = any(_overlaps(edit, difference) for edit in (*replaced, *repeated))
+            if is_redacted and traits.RANDOM in difference.traits and not recorded.is_same_redaction:
+                difference.traits += (traits.GUESSED,)  # one steady value has two pseudonyms under two keys
             marks = dict.fromkeys(("expected", "actual"), is_redacted)
             differences.append(CallDifference(difference, expected, actual, view, (old, new), False, redacted=marks))
     return Compared(differences, is_complete)
