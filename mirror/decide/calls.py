@@ -4,8 +4,10 @@ A call that only its time ties to a request may be a background job's. One that 
 counterpart only because production's came too late to be recorded.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -15,11 +17,14 @@ from mirror.decide.facts import Cause, DifferenceKey, ExchangeFacts, NoiseReason
 from mirror.decide.places import parse_place
 from mirror.outside_calls import OutsideCalls
 from mirror.reasons import Reason
+from redact.model.common_words import is_common
+from redact.model.names import words
 from redact.model.places import CALL_STEPS, Place, Steps
 
 _CANDIDATE = "candidate"
 _MIN_MISSED = 3  # exchanges that lack a call without baggage, from which no background job is likely to explain it
 _MAX_KINDS = 10_000  # of call, whose differences are counted; a run has a few
+_API_PREFIX = re.compile(r"|api|rest|v\d+")
 _WEAKLY_TIED = frozenset({traits.TIMED, traits.UNTRACED, traits.LATE})
 
 
@@ -122,5 +127,17 @@ def _call_of(key: DifferenceKey) -> Steps:
 
 
 def _covers(entry: OutsideCalls, call: Steps) -> bool:
-    """The entry's route has a variable for each segment that is no common word."""
-    return Place(entry.place, None, None, parse_place(entry.place)).within(call) is not None
+    return len(call) == CALL_STEPS and parse_place(entry.place) == (*call[:-1], with_names_only(str(call[-1])))
+
+
+@lru_cache(maxsize=1024)
+def with_names_only(route: str) -> str:
+    """Returns a call's route with `{id}` for each segment that may be anything but one of the service's own names."""
+    parts = route.split("/")
+    return "/".join(part if _is_name(part, parts[:index]) else "{id}" for index, part in enumerate(parts))
+
+
+def _is_name(segment: str, earlier: list[str]) -> bool:
+    """The first segment after an API's prefix names a collection, so there one common word is enough."""
+    is_first = all(map(_API_PREFIX.fullmatch, earlier))
+    return is_common(segment) or (is_first and any(word.isalpha() and is_common(word) for word in words(segment)))

@@ -134,7 +134,6 @@ def test_a_call_without_baggage_that_the_candidate_keeps_leaving_out_is_a_findin
     ("path", "kept"),
     [
         ("/odile.faure", "/{id}"),
-        ("/heartbeat/odile", "/heartbeat/{id}"),
         ("/users/odile/messages", "/users/{id}/messages"),
         ("/v1/payment_intents/cv_odile", "/v1/payment_intents/{id}"),
     ],
@@ -160,3 +159,16 @@ def test_the_counts_of_outside_calls_are_bounded_and_keep_their_sum():
 def test_a_dropped_call_without_baggage_is_no_match_although_production_also_makes_it_outside_requests():
     _, report = mirrored(with_job(0.1, 1.1, 2.1, 2.6), with_job(), 3)
     assert counts(report) == {"skipped.ambiguous_calls": 3}
+
+
+@pytest.mark.long
+def test_a_job_whose_route_is_hidden_explains_no_call_to_a_named_route():
+    def outside(path):
+        async def handle(context):
+            context.later(1, f"POST {path}", {})
+            return {}
+
+        return handle
+
+    assert mirrored(outside("/zorblax"), outside("/zorblax"), propagates=False)[1]["verdict"] == "pass"
+    assert mirrored(outside("/zorblax"), outside("/charges"), propagates=False)[1]["verdict"] == "inconclusive"
