@@ -2,17 +2,13 @@
 
 from mirror.decide.facts import NoiseReason
 from mirror.report.formats.phrases import routes_to_show
-from mirror.report.formats.unsettled import rule_lines
-from mirror.report.model import Finding, Noise, UnsettledPlace
+from mirror.report.formats.unsettled import ignore_setting
+from mirror.report.model import Finding, Noise
 from mirror.report.unsettled import ignore_entries
 
 # A rule for one of these would hide a failure, an outcome that the user named, or a whole page.
 _NEVER_NOISE = ("status", "error", "timeout", "decision", "markup")
 _REASONS_WITH_RULE = (NoiseReason.VARIES, NoiseReason.FRESH, NoiseReason.SHARED, NoiseReason.PAIRED)
-
-
-def ignore_setting(entries: list[str]) -> list[str]:
-    return rule_lines([UnsettledPlace("", "", [], 0, ignore=entries)])
 
 
 def for_finding(finding: Finding) -> list[str]:

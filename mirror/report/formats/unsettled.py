@@ -60,7 +60,11 @@ def describe(row: UnsettledPlace, show: Callable[[str], str] = truncate) -> str:
 
 def rule_lines(rows: list[UnsettledPlace]) -> list[str]:
     """Returns the TOML that ignores these places, or no lines if their step is not a rule."""
-    entries = [entry for row in rows for entry in row.ignore]
+    return ignore_setting([entry for row in rows for entry in row.ignore])
+
+
+def ignore_setting(entries: list[str]) -> list[str]:
+    """Returns the lines of TOML that set `compare.ignore` to these entries, if there are any."""
     if not entries:
         return []
     listed = [entry for entry in entries if len(entry) <= _MAX_ENTRY_LENGTH][:_MAX_ENTRIES]
