@@ -26,6 +26,7 @@ class Attachments:
 
     def read(self, name: str) -> bytes | Body:
         """Returns a file's bytes. One that is missing, too large, hidden or outside the folder is omitted."""
+        name = name.removeprefix("./")
         is_inside = not name.startswith("/") and not any(step.startswith(".") for step in name.split("/"))
         if not is_inside or str(self._path) == "-" or not self._path.is_file():
             return not_recorded()

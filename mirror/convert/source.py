@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -63,8 +64,7 @@ class Source:
         self.survey = Survey()  # of a log's first entries
         self.problem = ""  # why a file that looks like a log has no entry that can be read
         self._limit = limit
-        self._log = LogReader(log_settings, limit)
-        self._has_log_format = bool(log_settings.format)
+        self._log_settings = log_settings
         self._max_entry = max(_MAX_ENTRY, 16 * limit)
         with self._translate_errors():
             self._raw = sys.stdin.buffer if str(path) == "-" else path.open("rb")
@@ -77,12 +77,21 @@ class Source:
         self._attachments = Attachments(path, limit)
         self._is_multiline = is_multiline(start)
         self.format: str | None = None
-        self.format = self._detect_format(start)
+        try:
+            self.format = self._detect_format(start)
+        except UsageError:
+            self.close()
+            raise
 
     @property
     def position(self) -> int:
         """How many of the file's `size` bytes have been read. Both are 0 for a pipe."""
         return self._raw.tell() if self.size else 0
+
+    @cached_property
+    def _log(self) -> LogReader:
+        """Only a log is worth compiling the formats for."""
+        return LogReader(self._log_settings, self._limit)
 
     def close(self) -> None:
         self._raw.close()
@@ -156,7 +165,7 @@ class Source:
             if isinstance(entry, Entry):
                 survey.note_entry(entry)
             elif not self.problem and (
-                entry.reason == AMBIGUOUS or str(entry) == lenient.NOT_UTF8 or self._has_log_format
+                entry.reason == AMBIGUOUS or str(entry) == lenient.NOT_UTF8 or self._log_settings.format
             ):
                 self.problem = f"line {line}, cannot be imported: {entry}"
             if survey.layouts.total() >= _SURVEYED_ENTRIES:

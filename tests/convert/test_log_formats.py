@@ -60,6 +60,12 @@ def test_a_line_that_was_cut_short_is_not_read_as_another_format(read):
     assert read(haproxy + haproxy.replace(" HTTP/1.1", ""))[1] == (2, "malformed")
 
 
+def test_more_columns_do_not_shift_the_known_ones(read):
+    start = SAMPLES["common"].entry
+    other, joined = read(f'{start} "-" 0.003 "a" "b"\n{start} "-" "a""192.0.2.9"\n')
+    assert (other.request.headers, joined.request.headers) == ([], [("User-Agent", "a")])
+
+
 def test_lines_about_connections_are_not_requests(read):
     envoy = SAMPLES["envoy"].text
     tcp = envoy.replace(envoy.split('"')[1], "- - -").replace(" 200 ", " 0 ")

@@ -40,6 +40,8 @@ def test_other_usual_names_are_read(read, status):
         (GET | {"queryParams": {"b": 1}}, "query", "queryParams"),
         ({"path": "/a", "search": "?b"}, "query", "search"),
         (GET | {"site": "shop.test"}, "host", "site"),
+        (GET | {"http_params": "b=1"}, "query", "http_params"),
+        ({"path": "/a", "data": "b=1"}, "body", "data"),
         (POST | {"post_data": "b=1"}, "body", "post_data"),
         ({"method": "POST", "path": "/a", "payload": {"n": 1.5}}, "body", "payload"),
     ],
@@ -72,6 +74,17 @@ def test_keys_about_other_things_raise_no_doubt(read):
     others = {"upstream_host": "app.test", "response_body": "ok", "auth_method": "basic", "query_time": "2ms", "qs": ""}
     [entry] = read(json_lines(POST | others | {"hostname": "web1.shop.test", "db_query": "a=1&b=2"}))
     assert (entry.request.target, entry.request.headers, entry.request.body.omitted) == ("/a", [], "not_recorded")
+
+
+def test_a_client_s_address_is_not_taken_for_the_host(read):
+    log = json_lines(GET | {"host": "192.0.2.1", "vhost": "shop.test"})
+    hosts = [read(log, keys=keys)[0].request.headers for keys in ([], ["host=host"])]
+    assert hosts == [[("Host", "shop.test")], [("Host", "192.0.2.1")]]
+
+
+def test_an_entry_reads_the_same_inside_a_shipper_s_object(read):
+    entry = POST | {"http_accept": "*/*", "took": "3ms"}
+    assert read(json_lines({"jsonPayload": entry}, {"_source": entry})) == read(json_lines(entry)) * 2
 
 
 def test_only_the_request_log_has_defaults(read):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mirror.convert.entry import AMBIGUOUS, SAFE_METHODS, Skip
-from mirror.convert.logs.formats import TARGET_PARTS, spelling
+from mirror.convert.logs.formats import TABLE, TARGET_PARTS, spelling, without_wrapping
 from mirror.convert.logs.layout import BLANK, Layout
 
 HOST_NAME = r"(?i:(?:[a-z0-9][a-z0-9-]{0,62}+\.){1,10}[a-z]{2,24}+)"
@@ -40,10 +40,12 @@ class Doubts:
     def __init__(self, layout: Layout, ignored: Sequence[str]) -> None:
         """`ignored` are keys that are known to hold no part of a request, and neither do the keys inside them."""
         spellings = set(map(spelling, ignored))
-        unread = [_Key(*item) for item in layout.unread.items() if spellings.isdisjoint(map(spelling, _outer(item[1])))]
+        keys = (_Key(position, without_wrapping(name)) for position, name in layout.unread.items())
+        unread = [key for key in keys if spellings.isdisjoint(map(spelling, _outer(key.name)))]
         self._keys = [key for key in unread if not any(map(_OTHER_SUBJECT.fullmatch, _words(key.name)))]
         self._named = {part: _named_like(self._keys, words) for part, words in _NAMES.items()}
         self._has_query = layout.has_whole_target or "query" in layout.keys
+        self._is_request_log = layout.format is TABLE.request_log
         self.has_unread_keys = bool(unread)
 
     def check(self, values: Sequence[Any], fields: Mapping[str, Any]) -> None:
@@ -62,7 +64,7 @@ class Doubts:
             _refuse("query", _filled(self._named["query"], values) or _holding(_QUERY, self._keys, values))
         if self._named["host"] and not _has_host(fields, target):
             _refuse("host", _holding(_HOST, self._named["host"], values))
-        if self._named["body"] and "body" not in fields and not _is_read(fields):
+        if self._named["body"] and "body" not in fields and (self._is_request_log or not _is_read(fields)):
             _refuse("body", _filled(self._named["body"], values))
 
 

@@ -49,14 +49,19 @@ class _Table(Struct, forbid_unknown_fields=True):
 
 
 TABLE = msgspec.convert(tomllib.loads(files(__package__).joinpath("formats.toml").read_text("utf-8")), _Table)
-_NOT_SPELLING = re.compile(rf"\A(?:(?:{'|'.join(TABLE.common.wrapping_objects)})\.)+|[\W_]", re.IGNORECASE)
+_WRAPPING = re.compile(rf"\A(?:(?:{'|'.join(TABLE.common.wrapping_objects)})\.)+")
 MAX_KEY = 200  # characters; the rest of a longer key is not looked at
 
 
 @lru_cache(4096)
 def spelling(key: str) -> str:
     """Returns the form in which keys are compared: `http.request.method` and `httpRequestMethod` have the same."""
-    return _NOT_SPELLING.sub("", key).lower()
+    return re.sub(r"[\W_]", "", without_wrapping(key)).lower()
+
+
+def without_wrapping(key: str) -> str:
+    """Returns a key without the objects that a log shipper has put around the entry."""
+    return _WRAPPING.sub("", key)
 
 
 def find_parts(names: Sequence[str], formats: Iterable[LogFormat]) -> Positions:
@@ -80,6 +85,6 @@ def find_parts(names: Sequence[str], formats: Iterable[LogFormat]) -> Positions:
 
 def _take_headers(pattern: str, names: Sequence[str], free: dict[str, list[int]], found: Positions) -> None:
     for name in names:
-        if spelling(name) in free and (match := re.fullmatch(pattern, name)):
+        if spelling(name) in free and (match := re.fullmatch(pattern, without_wrapping(name))):
             part = HEADER_PART + match[1].replace("_", "-").title()
             found.setdefault(part, []).extend(free.pop(spelling(name)))

@@ -1,7 +1,6 @@
 """Reads the entries whose values have names: the objects of a JSON log or a request log, and the lines of a W3C log."""
 
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -27,6 +26,7 @@ class Shape(NamedTuple):
     layout: Layout
     doubts: Doubts
     is_program_log: bool  # whether it has a log level, as the messages of a program have
+    host_or_client: list[int]  # where a key is called `host`, which in Apache's logs holds the client's address
 
     @property
     def is_request_log(self) -> bool:
@@ -66,17 +66,18 @@ class ObjectReader:
                     values.append(value)
         return self.shape_of(tuple(names)), values
 
-    def read(self, shape: Shape, values: Sequence[Any], data: bytes) -> Entry:
+    def read(self, shape: Shape, values: list[Any], data: bytes) -> Entry:
         """Reads an object, whose JSON is `data`. Raises Skip."""
         layout = shape.layout
+        for position in shape.host_or_client:
+            if _ADDRESS.fullmatch(str(values[position])):
+                values[position] = None
         fields = layout.select(values, (None, "") if shape.is_request_log else _EMPTY)
         shape.doubts.check(values, fields)
         if TARGET_PARTS.isdisjoint(fields) or (
             shape.is_program_log and fields.keys().isdisjoint(("method", "request"))
         ):
             raise Skip(NOT_HTTP, "it has no request")
-        if layout.keys.get("host") == ["host"] and _ADDRESS.fullmatch(str(fields.get("host"))):
-            del fields["host"]  # Apache's logs call the client's address `host`.
         if "body" in fields and (shape.is_request_log or not isinstance(fields["body"], str)):
             fields["body"] = self._written_body(layout, data)
         if shape.is_request_log:
@@ -120,7 +121,9 @@ class ObjectReader:
         formats = [self._user_keys, log_format, TABLE.common]
         layout = Layout(log_format, names, find_parts(names, formats))
         ignored = [key for source in formats for key in source.keys.get(IGNORE, ())]
-        return Shape(layout, Doubts(layout, ignored), "level" in map(spelling, names))
+        is_host_mapped = "host" in self._user_keys.keys
+        hosts = [position for position, name in enumerate(names) if spelling(name) == "host" and not is_host_mapped]
+        return Shape(layout, Doubts(layout, ignored), "level" in map(spelling, names), hosts)
 
     def _format_of(self, names: tuple[str, ...]) -> LogFormat:
         spellings = set(map(spelling, names)).difference(map(spelling, self._user_keys.keys.get(IGNORE, ())))

@@ -68,7 +68,8 @@ class Template(NamedTuple):
         if after == " ":
             return r"[^ ]*+" if variable in _WITHOUT_SPACES or variable == "path" else _LIST
         first = re.escape(after[0])
-        not_the_end = f"|{first}(?!{re.escape(after[1:])})" if after[1:] else ""
+        is_never_inside = len(after) == 1 or (has_backslashes and after[0] == '"')
+        not_the_end = "" if is_never_inside else f"|{first}(?!{re.escape(after[1:])})"
         if has_backslashes:
             return rf"[^{first}\\]*+(?:(?:\\.{not_the_end})[^{first}\\]*+)*+"
         return f"(?:[^{first}]++{not_the_end})*+"
