@@ -10,7 +10,7 @@ CHANGES = [
     Change("price.py", [12, 13], "count += 1", blocks=0b010),
     Change("shipping.py", [4], "total = FEE", blocks=0b100),
 ]
-PRICE, SHIPPING = (RequestGroup("GET /", (), blocks) for blocks in (0b011, 0b101))
+PRICE, SHIPPING = (RequestGroup("GET /", (), blocks, is_served=True) for blocks in (0b011, 0b101))
 
 
 def lines(place, groups, changes=CHANGES, ratings=None):
@@ -35,7 +35,7 @@ def test_a_change_that_names_the_field_comes_before_that():
 
 def test_only_the_changes_that_all_examples_reach_are_named():
     assert lines("body", [PRICE, SHIPPING]) == ["log.py:3", "price.py:8"]
-    assert lines("body", [RequestGroup("GET /", (), 0)]) == []
+    assert lines("body", [RequestGroup("GET /", (), 0, is_served=True)]) == []
 
 
 def test_without_an_index_one_change_is_named_as_a_guess_if_anything_points_to_it():
