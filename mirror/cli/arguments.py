@@ -141,6 +141,7 @@ FLAGS = {
     "check": _SERVING,
     "replay": (*_REPLAY, *_ACCESS_LOG),
     "ci": _CI,
+    "repro": (*(flag for flag in _TARGETS if flag is not _ACCEPTED), _WAIT, _ENCRYPT_TO, _IDENTITY, *_ACCESS_LOG),
     "index": _INDEX,
     "remember": (_HISTORY, _KEY_FILE, _IDENTITY),
     "report": (_OPENAPI, _ACCEPTED, _LEARNED, *_SUMMARY, _IDENTITY),
@@ -169,6 +170,7 @@ _COMMANDS = {
     "report": "report on the comparisons in a capture",
     "replay": "send a capture's most informative requests to a candidate within a budget, and report",
     "ci": "start a pull request and its base, replay a capture against both, and comment on the pull request",
+    "repro": "send the fewest requests that show one finding, and say whether it is still there",
     "import": "make a redacted capture of HAR, GoReplay files, access logs or request logs",
     "export": "write a capture as HAR, a GoReplay file, curl commands or a request log",
     "inspect": "show what a capture holds, or one record",
@@ -236,12 +238,13 @@ def build_parser() -> argparse.ArgumentParser:
     commands["keygen"].add_argument(
         "--key-file", type=Path, metavar="FILE", help="write the key here, not to standard output"
     )
-    for name in ("accept",):
+    for name in ("accept", "repro"):
         commands[name].add_argument(
             "--chdir", type=Path, metavar="DIR", help="run in this folder, where the config's relative paths start"
         )
     _add_ci_arguments(commands["ci"])
     _add_accept_arguments(commands["accept"])
+    _add_repro_arguments(commands["repro"])
     _add_learn_arguments(commands["learn"])
     _add_redact_arguments(commands["redact"])
     return parser
@@ -280,6 +283,25 @@ def _add_accept_arguments(accept: argparse.ArgumentParser) -> None:
     accept.add_argument(
         "--prune", action="store_true", help="remove the entries that did not match although their routes were compared"
     )
+
+
+def _add_repro_arguments(repro: argparse.ArgumentParser) -> None:
+    repro.epilog = "Exits 1 while the finding shows, 0 once it is fixed, 3 if it was not exercised, 2 on a usage error."
+    repro.add_argument("finding", metavar="FINDING_ID", help="a finding's id, as a report shows it")
+    repro.add_argument(
+        "--from",
+        dest="paths",
+        action="append",
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="a live capture, a replay's --dir, or what --save wrote; repeatable",
+    )
+    repro.add_argument(
+        "--record", action="append", metavar="RECORD_ID", help="send this record, as after a replay without --dir"
+    )
+    repro.add_argument("--all-writes", action="store_true", help="first send every earlier write that is allowed")
+    repro.add_argument("--save", type=Path, metavar="DIR", help="write the requests here, as a regression test")
 
 
 def _add_learn_arguments(learn: argparse.ArgumentParser) -> None:
@@ -323,7 +345,7 @@ def _add_converting_arguments(commands: dict[str, _Parser]) -> None:
     commands["import"].add_argument(
         "--dry-run", action="store_true", help="show how each file is read and its first requests, and write nothing"
     )
-    for name in ("import", "replay"):
+    for name in ("import", "replay", "repro"):
         commands[name].add_argument(
             "--host", action="append", help="take only the requests to this host, or to all with '*'; repeatable"
         )
