@@ -14,10 +14,10 @@ from mirror.sessions.layout import (
     Slots,
     find_layout,
     find_slots,
+    number_starts,
     shape_of,
     slot_field,
     token_name_indexes,
-    value_starts,
 )
 from mirror.sessions.names import names_a_token
 from redact.model.content import Unreadable
@@ -81,9 +81,10 @@ class BodyFields:
     def tokens_by_key(self) -> dict[FieldKey, Field]:
         return {field.key: field for field in self.tokens}
 
-    @cached_property
-    def json_value_starts(self) -> list[int]:
-        return value_starts(self.text)
+    def json_value_start(self, index: int) -> int:
+        """Returns where the value in the slot with this index begins."""
+        strings = self._string_starts
+        return strings[index] if index < len(strings) else self._number_starts[index - len(strings)]
 
     def changed(
         self, other: "BodyFields", min_length: int, is_wanted: Callable[[Field], bool]
@@ -132,6 +133,15 @@ class BodyFields:
         """Frees what was kept to extract more fields. It takes several times the body's size."""
         self.document = copy(self.document)  # which leaves its views behind
         self._found_layout = None
+
+    @cached_property
+    def _string_starts(self) -> list[int]:
+        assert self.document.outline
+        return self.document.outline.string_starts()
+
+    @cached_property
+    def _number_starts(self) -> list[int]:
+        return number_starts(self.text)
 
     def _outline(self) -> Outline | None:
         """Returns None unless the body begins like JSON. So it does for a GraphQL call, which names its variables."""

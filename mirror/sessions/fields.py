@@ -10,6 +10,7 @@ from mirror.sessions import extraction
 from mirror.sessions.body_fields import NO_BODY, BodyFields
 from mirror.sessions.field import BODY, FIRST_JSON_VALUE, REQUEST_TARGET, Change, Field, FieldKey, PlaceKey, with_keys
 from mirror.sessions.names import MIN_WORD, names_a_token
+from mirror.sessions.recent_headers import request_header_fields
 from redact import Request, Response
 from redact.model import content, edits
 from redact.model.formats import form, json
@@ -107,7 +108,7 @@ class Fields(Generic[M]):
                 [edit] = within.codec.lift([edit], within.raw, within.start)
                 within = within.within
             if within <= FIRST_JSON_VALUE:
-                offset = self.in_body.json_value_starts[FIRST_JSON_VALUE - within]
+                offset = self.in_body.json_value_start(FIRST_JSON_VALUE - within)
                 edit = (offset + edit[0], offset + edit[1], edit[2])
                 within = BODY
             edits_by_part[within].append(edit)
@@ -134,14 +135,17 @@ class Fields(Generic[M]):
         return part == REQUEST_TARGET or self.message.headers[part][0].lower() == "referer"
 
     def _in_head_part(self, part: int) -> list[Field]:
-        if part not in self._by_head_part:
+        fields = self._by_head_part.get(part)
+        if fields is None:
             text = self.head_parts[part]
             if part == REQUEST_TARGET:
-                fields = extraction.url_fields(text, part, None)
+                fields = list(extraction.url_fields(text, part, None))
+            elif isinstance(self.message, Request):
+                fields = request_header_fields(self.message.headers[part][0].lower(), text, part)
             else:
-                fields = extraction.header_fields(self.message.headers[part][0].lower(), text, part)
-            self._by_head_part[part] = list(fields)
-        return self._by_head_part[part]
+                fields = list(extraction.header_fields(self.message.headers[part][0].lower(), text, part))
+            self._by_head_part[part] = fields
+        return fields
 
     def _body_may_have(self, has_word: Callable[[str], bool]) -> bool:
         text = self.text

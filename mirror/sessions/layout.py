@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from itertools import compress, islice, repeat
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -69,16 +70,9 @@ def shape_of(outline: Outline) -> Shape:
     return outline.skeleton.replace("false", "true"), tuple(compress(outline.strings, is_name))
 
 
-def value_starts(text: str) -> list[int]:
-    """Returns where each string and then each number of valid JSON begins."""
-    strings = []
-    numbers = []
-    for value in _VALUE.finditer(text):
-        if value.lastindex:
-            strings.append(value.start(1))
-        else:
-            numbers.append(value.start())
-    return strings + numbers
+def number_starts(text: str) -> list[int]:
+    """Returns where each number of valid JSON begins."""
+    return [value.start() for value in _VALUE.finditer(text) if not value.lastindex]
 
 
 class JsonPlace:
@@ -193,11 +187,12 @@ class _Layouts:
     def __init__(self) -> None:
         self._by_shape: dict[Shape, Layout] = {}
         self._size = 0
+        self._in_use = WeakValueDictionary[Shape, Layout]()  # those that are too large to keep
 
     def find(self, document: Document, outline: Outline) -> Layout | None:
         """Returns the layout of a body that is one valid JSON object or array, and None for any other."""
         shape = shape_of(outline)
-        if layout := self._by_shape.get(shape):
+        if layout := self._by_shape.get(shape) or self._in_use.get(shape):
             return layout
         slots = find_slots(document, outline)
         if slots is None:
@@ -209,6 +204,8 @@ class _Layouts:
                 self._size = 0
             self._by_shape[shape] = layout
             self._size += size
+        else:
+            self._in_use[shape] = layout
         return layout
 
 

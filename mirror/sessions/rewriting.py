@@ -166,6 +166,14 @@ class ReplyTranslator:
             changes += self._changes_in_free_text(_own_ids(step, target), expected, reply)
         return Translation(reply.with_changes(changes), places if changes else set(), uses)
 
+    def uses_in_head(self, step: Step) -> list[Use]:
+        """Returns the `uses` of a translation, if the target's reply repeats the primary's and has been paired."""
+        assert step.reply
+        just_paired = {field: issued for field, issued in step.issued_values if not issued.is_guess}
+        uses = [Use(field, 0, len(field.text), just_paired[field]) for field in step.reply.head if field in just_paired]
+        others = [field for field in step.reply.head if field not in just_paired]
+        return uses + list(self._scopes.find_uses(step, others, "response", self._expected_values))
+
     def _changes_in_free_text(
         self, ids: dict[str, str], expected: Fields[Response], reply: Fields[Response]
     ) -> Iterator[Change]:

@@ -22,6 +22,7 @@ _MAX_MEMBERS = 1000  # of a gzip or zstd stream
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF32_BE)
 _CHARSET = re.compile(r"""(?i);\s*charset\s*=\s*["']?([\w.:-]{1,40})""")
+_USUAL_CHARSETS = ("; charset=utf-8", "; charset=UTF-8", ";charset=utf-8", ";charset=UTF-8")
 _CHARSET_IN_MARKUP = re.compile(
     rb"""(?i)<\?xml[^>]*?encoding=["']([\w.:-]{1,40})|<meta[^>]*?charset=["']?([\w.:-]{1,40})"""
 )
@@ -96,6 +97,8 @@ def decode(data: bytes, content_type: str) -> tuple[str, str]:
 
 def declared_charset(data: bytes, content_type: str) -> str:
     """Returns Python's name for the charset that the header or the markup declares. The default is UTF-8."""
+    if content_type.endswith(_USUAL_CHARSETS) and content_type.count(";") == 1:
+        return "utf-8"
     if match := _CHARSET.search(content_type):
         label = match[1]
     elif data[:1] == b"<" and (inside := _CHARSET_IN_MARKUP.search(data, 0, 1024)):

@@ -86,7 +86,7 @@ class _Message:
     def replace(self, **changes: Any) -> Self:
         """Returns a changed copy. It shares this message's Document if the body and its headers are the same."""
         copy: Self = dataclasses.replace(self, **changes)  # type: ignore[type-var]
-        copy._document = self.document
+        copy._document = self.document if self.body else None
         copy._document_headers = None
         return copy
 

@@ -8,7 +8,8 @@ import msgspec
 import pytest
 
 from mirror.capture.route import route_of
-from mirror.sessions import path_plans, tracker
+from mirror.sessions import path_plans, recent_headers, tracker
+from mirror.sessions.fields import Fields
 from mirror.sessions.token_pseudonyms import token_pseudonyms
 from redact import Policy, Redactor, Rule
 from tests.support.pipeline import REDACTOR
@@ -51,6 +52,20 @@ def test_a_tokens_pseudonym_is_the_one_that_a_scan_gives(rules):
     for _ in range(150):
         value = "".join(rng.choices(rng.choice(alphabets), k=rng.choice([4, 12, 16, 32, 40])))
         assert pseudonym_of(value) == redactor.value(value, "token")
+
+
+def test_requests_share_the_fields_of_a_recent_header_only(monkeypatch):
+    def cookie_fields(cookie, **before):
+        return [field for field in Fields(request("GET /", **before, cookie=cookie)).head if field.cookie]
+
+    monkeypatch.setattr(recent_headers, "_recent", {})
+    [first] = cookie_fields("sid=a")
+    assert cookie_fields("sid=a") == [first]
+    assert [field.within for field in cookie_fields("sid=a", accept="*/*")] == [1]
+    for number in range(200):
+        assert [field.text for field in cookie_fields(f"sid={number}")] == [str(number)]
+    assert cookie_fields("sid=a") != [first]
+    assert cookie_fields("a=b;" * 41) != cookie_fields("a=b;" * 41)
 
 
 def play(seed):

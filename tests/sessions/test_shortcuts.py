@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import weakref
 from urllib.parse import quote, unquote
 
 import pytest
@@ -162,6 +163,15 @@ def test_old_layouts_are_forgotten(monkeypatch):
     for length in range(40):
         layout_for("a" * length)
     assert layout_for("first") is not first
+
+
+def test_a_large_layout_is_shared_only_while_it_is_in_use():
+    one, other = (Fields(Response(200, [JSON], json.dumps([value] * 3000).encode())) for value in "ab")
+    assert layout_of(one) is layout_of(other)
+    kept = weakref.ref(layout_of(one))
+    one.release_outline()
+    other.release_outline()
+    assert kept() is None
 
 
 def test_a_released_outline_is_made_again():

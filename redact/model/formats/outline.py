@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate, count
+from operator import add
 
 CUT = "\0"  # stands in a skeleton where a string was
 _NUMBER_CUT = "\1"
@@ -29,6 +31,11 @@ class Outline:
             return None
         parts = _NUMBER.split(CUT.join(pieces[::2]))
         return cls(_NUMBER_CUT.join(parts[::2]), pieces[1::2], parts[1::2], pieces)
+
+    def string_starts(self) -> list[int]:
+        """Returns where each string begins in the text."""
+        ends = accumulate(map(len, self._pieces))  # without the quotation marks
+        return list(map(add, ends, count(1)))[:-1:2]
 
     def text_with(self, tokens: list[str]) -> str:
         """Returns the text with other strings and numbers. `tokens` has the strings first."""
