@@ -116,10 +116,13 @@ class Driver:
         """Submits picks until the tracker has seen far enough past the first queued job, and returns that job."""
         queue = self._pipeline.queue
         begins_batch = not (queue or self._max_requests)
+        has_just_queued = False
         while self._has_more_picks and (
             not self._is_far_enough_ahead() or (begins_batch and self._has_room_in_batch())
         ):
-            await self._clock.sleep(0)  # a long stretch of skipped records must not outlast the budget
+            if not (has_just_queued and self._has_room_in_batch()):
+                await self._clock.sleep(0)  # a long stretch of skipped records must not outlast the budget
+            queued_before = len(queue)
             try:
                 with self._budget:
                     pick = next(self._picks, None)
@@ -133,6 +136,7 @@ class Driver:
                 self._pipeline.submit(loaded)
             elif loaded:
                 self._sink.count_row(pick.row, loaded)
+            has_just_queued = len(queue) > queued_before
         return queue[0] if queue else None
 
     def _is_far_enough_ahead(self) -> bool:

@@ -207,7 +207,7 @@ class Tracker:
             add_target_tokens_to_secrets(step, of_targets)
         shown = {use.issued for use in step.uses}
         if self._has_differing_pairs and step.reply.head_parts:
-            uses = self._translator.translate(step, CANDIDATE, step.reply, step.reply, None).uses
+            uses = self._translator.uses_in_head(step)
             shown.update(use.issued for use in uses)
             answers.guessed = _unproven_pairs(uses)
         answers.equivalence = partial(self._equivalent_values.are_equivalent, shown, answers.guessed)
