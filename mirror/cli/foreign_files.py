@@ -80,7 +80,7 @@ def describe_summary(summary: Summary) -> str:
             "format": ", ".join(log.formats),
             "read": ", ".join(f"{part}={' or '.join(keys)}" for part, keys in log.keys.items()),
             "not read": list_first(log.unread, _MAX_UNREAD),
-            "not in the log": ", ".join(log.unknown),
+            "unknown": ", ".join(log.unknown),
         }
         lines += [f"  {label}: {text}" for label, text in details.items() if text]
     if summary.without_body:

@@ -36,10 +36,11 @@ def settings_for(arguments: argparse.Namespace, warn: Callable[[str], None]) -> 
     flag_variables = [flag.variable for command_flags in FLAGS.values() for flag in command_flags]
     for advice in misspelt_variables(os.environ, [_CONFIG, SUMMARY_KEY, *flag_variables]):
         warn(advice)
-    return replace(settings, invocation=_invocation(settings, config_file(arguments), overrides))
+    hosts = getattr(arguments, "host", None) or []
+    return replace(settings, invocation=_invocation(settings, config_file(arguments), overrides, hosts))
 
 
-def _invocation(settings: Settings, config: Path | None, overrides: list[RawSetting]) -> Invocation:
+def _invocation(settings: Settings, config: Path | None, overrides: list[RawSetting], hosts: list[str]) -> Invocation:
     candidate, baseline = settings.candidate, settings.baseline
     targets: dict[str, Sequence[object]] = {
         "candidate": [candidate.url],
@@ -64,6 +65,7 @@ def _invocation(settings: Settings, config: Path | None, overrides: list[RawSett
         folder,
         _given(targets, str),
         _given(files, lambda path: os.path.normpath(os.path.join(folder, str(path)))),
+        hosts=hosts,
     )
 
 

@@ -12,6 +12,7 @@ class Invocation(Struct, omit_defaults=True, frozen=True):
     targets: dict[str, list[str]] = {}  # where the requests went, and which writes were allowed
     files: dict[str, list[str]] = {}  # absolute paths
     is_portable: bool = False  # see `portable`
+    hosts: list[str] = []  # the values of `--host`
 
     def portable(self, targets: list[str]) -> "Invocation":
         """Returns the form for commands that are run in another clone of the repository.
@@ -23,4 +24,4 @@ class Invocation(Struct, omit_defaults=True, frozen=True):
             for name, paths in self.files.items()
             if name not in ("identity", "key-file")
         }
-        return Invocation("", self.targets | {name: [] for name in targets}, files, is_portable=True)
+        return Invocation("", self.targets | {name: [] for name in targets}, files, is_portable=True, hosts=self.hosts)

@@ -104,7 +104,7 @@ class Importer:
         self, source: Source, entries: RawEntries, write: Callable[[Redacted], None], deadline: float = math.inf
     ) -> tuple[Summary, str]:
         """Returns what became of the entries, and the name of their run, which is empty if none was wanted."""
-        if source.survey.has_unread_hosts and "*" not in self._hosts:
+        if source.survey.has_unread_hosts(self._hosts):
             raise UsageError(
                 f"{source.name} seems to have several hosts, in a column that is not read; "
                 "name that column $host in --log-format, or take all with --host '*'"

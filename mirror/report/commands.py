@@ -31,6 +31,8 @@ def add_commands(
     invocation = _combine(settings.invocation, manifests)
     from_sources = _flags({"from": [_path(source, settings.invocation) for source in sources]}, ["from"])
     repro_flags = [*from_sources, *_target_flags(invocation), *_file_flags(invocation, _REPRO_FILES)]
+    if not has_findings:  # The sources may be other tools' files, which must be read in the same way again.
+        repro_flags += _import_flags(settings)
     accepted_file = shlex.quote(_path(settings.compare.accepted, settings.invocation))
     accept_flags = [*from_sources, "--accepted", accepted_file, *_file_flags(invocation, _ACCEPT_FILES)]
     for finding in _with_parts(report.findings):
@@ -60,6 +62,16 @@ def _target_flags(invocation: Invocation) -> list[str]:
     targets = {"candidate": [], **invocation.targets}
     unknown = [f'--{name} "${{{name.upper()}:?}}"' for name in _TARGET_FLAGS if targets.get(name) == []]
     return [*unknown, *_flags(targets, _TARGET_FLAGS)]
+
+
+def _import_flags(settings: Settings) -> list[str]:
+    log = settings.access_log
+    values = {
+        "host": settings.invocation.hosts,
+        "log-format": [log.format] if log.format else [],
+        "log-key": [f"{part}={key}" for part, key in log.keys],
+    }
+    return _flags(values, list(values))
 
 
 def _file_flags(invocation: Invocation, names: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import secrets
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def test_a_dry_run_says_what_was_recognised_and_writes_nothing(tmp_path):
     assert (shown.count("DELETE /users?email="), "carla" in shown) == (5, False)
     [summary] = json.loads(mirror("import", *flags, "--format", "json", cwd=tmp_path, env=env).stdout)["files"]
     assert (summary["log"]["unknown"], len(summary["requests"])) == (
-        ["host", "other headers", "body", "time in a known form"],
+        ["host", "other headers", "body", "time"],
         5,
     )
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
@@ -120,6 +121,22 @@ def test_replay_takes_a_format_string_and_ignores_the_format_of_its_own_log(tmp_
     mirror_json("replay", "file", *flags, "--log-format", "$request_method|$request_uri|$status", cwd=tmp_path)
     mirror_json("replay", "other", *flags, cwd=tmp_path, env={"MIRROR_LOG_FORMAT": "json"})
     assert {seen.target for seen in server.requests} >= {"/a?b=1", "/orders/1"}
+
+
+def test_a_finding_s_repro_command_reads_the_log_as_the_replay_did(tmp_path, upstream):
+    (tmp_path / "file").write_text("GET /a shop.test\nGET /b blog.test\n")
+    targets = "--candidate", upstream(reply({"n": "1"})).url, "--baseline", upstream(reply({"n": 1})).url
+    reading = "--log-format", "$request_method $request_uri $site", "--log-key", "host=site", "--host", "shop.test"
+    [finding] = mirror_json("replay", "file", *targets, *reading, cwd=tmp_path)["findings"]
+    result = mirror(*shlex.split(finding["repro"])[1:], cwd=tmp_path)
+    assert result.returncode == 1, result.stderr
+
+
+def test_a_host_in_front_of_the_time_is_not_passed_over(tmp_path):
+    data = b"".join(log_line().replace(b" - ", b" %b " % host) for host in (b"shop.test", b"blog.test"))
+    assert "name that column $host" in refusal(tmp_path, data, "--host", "shop.test")
+    users = b"".join(log_line().replace(b"ann", name) for name in (b"ann.lee", b"bo.park"))
+    assert imported(tmp_path / "users", users, "--host", "shop.test")[0]["imported"] == 2
 
 
 def test_a_log_that_is_imported_again_after_it_has_grown_counts_once(tmp_path):

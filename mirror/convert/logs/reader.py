@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -23,7 +23,7 @@ W3C_FIELDS = b"#Fields:"
 _MAX_WRAPPINGS = 3  # of a line in the objects of log shippers
 _OBJECT_AFTER_PREFIX = re.compile(rb'\s\{\s*+"')
 _HOST_COLUMN = re.compile(rf'(?<![^ "=|{{])({HOST_NAME})(?::80|:443)?(?![^ "|}}])')
-_UNKNOWN_TEXT = "some columns"
+_UNKNOWN_TEXT = "other columns, which --log-format can name"
 
 
 class Recognition(Struct):
@@ -31,7 +31,7 @@ class Recognition(Struct):
 
     formats: list[str] = []
     keys: dict[str, list[str]] = {}  # for each part of a request, the keys or columns that it was taken from
-    unknown: list[str] = []  # the parts that the log does not give
+    unknown: list[str] = []  # the parts that were not found
     unread: list[str] = []  # the keys that were not read
 
 
@@ -46,11 +46,15 @@ class Survey:
         self._has_virtual_host = False
         self._has_unknown_text = False
         self._unread_hosts: set[str] = set()
+        self._names_in_prefix: set[str] = set()
 
-    @property
-    def has_unread_hosts(self) -> bool:
-        """Whether the requests have no host, and the columns that were not read name several."""
-        return not self._has_host and len(self._unread_hosts) > 1
+    def has_unread_hosts(self, wanted: Sequence[str]) -> bool:
+        """Returns whether the requests have no host, although text that was not read names several.
+
+        Before the time, a name may be a user's or a client's, so there it counts only if `--host` names it too.
+        """
+        is_in_prefix = len(self._names_in_prefix) > 1 and not self._names_in_prefix.isdisjoint(map(str.lower, wanted))
+        return not self._has_host and "*" not in wanted and (is_in_prefix or len(self._unread_hosts) > 1)
 
     def note_entry(self, entry: Entry) -> None:
         self._has_host |= bool(header(entry.request.headers, "host"))
@@ -63,6 +67,7 @@ class Survey:
         text = pattern.unknown_text(match)
         self._has_unknown_text |= bool(text)
         self._unread_hosts.update(_HOST_COLUMN.findall(text.lower()))
+        self._names_in_prefix.update(_HOST_COLUMN.findall(match[1].lower()))
 
     def recognition(self) -> Recognition | None:
         """Returns None if no entry of a log was read."""
@@ -89,7 +94,7 @@ class Survey:
             "host": bool(logs) and not self._has_host,
             "other headers": any("headers" not in layout.keys for layout in logs),
             "body": bool(logs) and not any("body" in layout.keys for layout in layouts),
-            "time in a known form": bool(logs) and not self._has_time,
+            "time": bool(logs) and not self._has_time,
         }
         return [part for part in is_unknown if is_unknown[part]]
 
