@@ -25,7 +25,7 @@ from mirror.config.settings import Settings
 from mirror.convert.drafting import OTHER_HOST, DraftedEntry, Drafter, answer_of, internal_error, size_of
 from mirror.convert.entry import Entry, Skip
 from mirror.convert.hosts import HostFilter, SeveralHosts
-from mirror.convert.source import RawEntries, Source
+from mirror.convert.source import RawEntries, RawEntry, Source
 from mirror.convert.summary import Problem, Summary
 from mirror.errors import UsageError
 from mirror.pipeline.selection import select
@@ -126,7 +126,7 @@ class Importer:
                 if isinstance(entry, Skip):
                     self._note_problem(summary, line, entry)
                     continue
-                digest = self._next_digest(digest, entry, source)
+                digest = self._digest(digest, entry) if digest else self._first_digest(entry, source)
                 run = run or f"import-{digest[-16:]}"
                 if entry.host is not None:
                     hosts.count(entry.host)
@@ -135,7 +135,7 @@ class Importer:
                     continue
                 sealer = sealer or Sealer(self._redactor, run, self._settings)
                 try:
-                    sealed = self._seal(sealer, f"r_{digest[:24]}", entry, partial(drafter.parse_again, raw))
+                    sealed = self._seal(sealer, f"r_{digest[:24]}", entry, drafter, raw)
                 except Exception as error:  # noqa: BLE001  one entry must not take the others with it
                     sealed = internal_error(error)
                 if isinstance(sealed, Skip):
@@ -152,13 +152,7 @@ class Importer:
         summary.reasons = dict(sorted(summary.reasons.items()))
         return summary, run if sealer else ""
 
-    def _next_digest(self, previous: str, entry: DraftedEntry, source: Source) -> str:
-        """Returns a keyed digest of the file's entries up to this one, from which the record's id is made.
-
-        So a file has the same ids in every import, and keeps them as it grows.
-        """
-        if previous:
-            return self._digest(previous, entry)
+    def _first_digest(self, entry: DraftedEntry, source: Source) -> str:
         # Without times, only their names tell two files apart.
         file_name = _COMPRESSION_SUFFIX.sub("", Path(source.name).name) if entry.time is None else ""
         first = self._digest(os.fsencode(file_name), entry)
@@ -168,22 +162,25 @@ class Importer:
         return first
 
     def _digest(self, before: str | bytes, entry: DraftedEntry) -> str:
-        """Returns the keyed digest of a MessagePack array that has `before` and then the entry's content."""
+        """Returns a keyed digest of the file's entries up to this one, from which the record's id is made.
+
+        So a file has the same ids in every import, and keeps them as it grows.
+        """
         return self._redactor.key.digest(_ARRAY_OF_FOUR + msgpack.encode(before) + entry.content)
 
     def _seal(
-        self, sealer: Sealer, record_id: str, drafted: DraftedEntry, parse_again: Callable[[], Entry]
+        self, sealer: Sealer, record_id: str, drafted: DraftedEntry, drafter: Drafter, raw: RawEntry
     ) -> Redacted | Skip:
         """Completes a draft with what depends on the entries before it."""
         self._seq += 1
         if drafted.time is not None:
             self._time = drafted.time
         if drafted.tracked or self._dependencies.issued_values:
-            lineage = self._track(record_id, drafted.tracked or parse_again())
+            lineage = self._track(record_id, drafted.tracked or drafter.parse_again(raw))
         else:  # It issues no value and none has been issued, so the slower tracking would find nothing.
             lineage = Lineage(record_id, drafted.credential)
         if sealer.has_learned_about(drafted.method, drafted.target):
-            entry = drafted.tracked or parse_again()
+            entry = drafted.tracked or drafter.parse_again(raw)
             answer = answer_of(entry, self._time)
             return sealer.seal_imported(self._seq, entry.request, answer, lineage, self._time, entry.scheme)
         assert drafted.draft

@@ -1,6 +1,5 @@
 """Parses JSON, headers and times as other tools write them, which is not always as the standards say."""
 
-import contextlib
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -17,6 +16,7 @@ NOT_UTF8 = "it is not UTF-8; save the file as UTF-8"
 
 _MAX_SECONDS = 1e11  # since the epoch; a larger number is in a smaller unit
 _MONTHS = "janfebmaraprmayjunjulaugsepoctnovdec"
+_EPOCH_TIME = re.compile(r"\d{9,}(?:\.\d+)?(?:e\+?\d\d?)?")
 _LOG_TIME = re.compile(
     r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4})[: ](\d\d):(\d\d):(\d\d)(\.\d+)?(?: ?([+-])(\d\d):?(\d\d))?\]?"
 )
@@ -136,15 +136,16 @@ def parse_time(value: object) -> float | None:
 @lru_cache(256)  # The entries of one second have the same time.
 def _parse_time(written: str) -> float | None:
     text = written.strip()
-    with contextlib.suppress(ValueError, OverflowError):
-        if re.fullmatch(r"\d{9,}(?:\.\d+)?(?:e\+?\d\d?)?", text):
+    try:
+        if _EPOCH_TIME.fullmatch(text):
             candidates = (float(text) / per_second for per_second in (1, 1e3, 1e6, 1e9))
             return next((seconds for seconds in candidates if seconds < _MAX_SECONDS), None)
         if match := _LOG_TIME.fullmatch(text):
             return _parse_log_time(match)
         moment = datetime.fromisoformat(text.upper().replace("/", "-"))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return None
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def _parse_log_time(match: re.Match[str]) -> float:
