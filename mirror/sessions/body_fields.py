@@ -55,23 +55,10 @@ class BodyFields:
         They equal those in `all`, but need not be the same objects.
         """
         outline = self._outline()
-        if outline is None:
+        slots = outline and self._token_slots(outline)
+        if not (outline and slots):
             return self.all
-        indexes = extraction.strings_with_token_pieces(outline)
-        if len(self.text) > _LARGE_BODY:
-            wanted = indexes | token_name_indexes(outline)
-            walked = self.slots_around(outline, sorted(wanted)) if wanted else []
-        elif layout := self._layout(outline):
-            if not indexes:
-                fields = self._in_slots(outline, layout.token_slots)
-                return fields if len(fields) == len(layout.token_slots.indexes) else _named_like_tokens(fields)
-            walked = layout.slots
-        else:
-            walked = None
-        if walked is None:
-            return self.all
-        slots = [slot for slot in walked if slot[0] in indexes or names_a_token(slot[1].name)]
-        return _named_like_tokens(self._in_slots(outline, Slots(slots, len(outline.strings))))
+        return [field for field in self._in_slots(outline, slots) if names_a_token(field.name)]
 
     @cached_property
     def by_key(self) -> dict[FieldKey, Field]:
@@ -144,7 +131,7 @@ class BodyFields:
         return number_starts(self.text)
 
     def _outline(self) -> Outline | None:
-        """Returns None unless the body begins like JSON. So it does for a GraphQL call, which names its variables."""
+        """Returns None unless the body begins like JSON, and for a GraphQL call, whose query names its variables."""
         if not self.text or '"variables"' in self.text:
             return None
         try:
@@ -157,6 +144,19 @@ class BodyFields:
         if self._found_layout is None:
             self._found_layout = find_layout(self.document, outline)
         return self._found_layout
+
+    def _token_slots(self, outline: Outline) -> Slots | None:
+        """Returns the slots that are named like tokens or may have such pieces, or None if the JSON is not valid."""
+        with_pieces = extraction.strings_with_token_pieces(outline)
+        if not with_pieces and len(self.text) <= _LARGE_BODY:
+            layout = self._layout(outline)
+            return layout.token_slots if layout else None
+        wanted = with_pieces | token_name_indexes(outline)
+        walked = self.slots_around(outline, sorted(wanted)) if wanted else []
+        if walked is None:
+            return None
+        slots = [(index, place) for index, place in walked if index in with_pieces or names_a_token(place.name)]
+        return Slots(slots, len(outline.strings))
 
     def _in_slots(self, outline: Outline, slots: Slots) -> list[Field]:
         fields = slots.fields(outline)
@@ -173,10 +173,6 @@ class BodyFields:
         except (Malformed, Unreadable):
             fields.append(extraction.whole_body(self.text))
         return with_keys(fields)
-
-
-def _named_like_tokens(fields: list[Field]) -> list[Field]:
-    return [field for field in fields if names_a_token(field.name)]
 
 
 def _text_and_charset(document: Document) -> tuple[str, str]:

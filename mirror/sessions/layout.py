@@ -96,9 +96,10 @@ def slot_field(outline: Outline, slot: Slot) -> Field:
     """Returns the field in one slot, without its keys."""
     index, place = slot
     strings = outline.strings
-    raw, codec = (
-        (strings[index], json.STRING) if index < len(strings) else (outline.numbers[index - len(strings)], json.NUMBER)
-    )
+    if index < len(strings):
+        raw, codec = strings[index], json.STRING
+    else:
+        raw, codec = outline.numbers[index - len(strings)], json.NUMBER
     return Field(place.steps, place.names, place.name, raw, 0, codec, FIRST_JSON_VALUE - index, codec.decode(raw))
 
 
@@ -127,9 +128,8 @@ class Slots:
         raws = list(map((outline.strings + outline.numbers).__getitem__, self.indexes))
         texts = list(map(json.STRING.decode, raws)) if "\\" in "".join(raws) else raws
         places = self._steps, self._names, self._last_names
-        return list(
-            map(Field, *places, raws, repeat(0), self._codecs, self._parts, texts, self._place_keys, self._keys)
-        )
+        keys = self._place_keys, self._keys
+        return list(map(Field, *places, raws, repeat(0), self._codecs, self._parts, texts, *keys))
 
 
 class Layout:
@@ -146,10 +146,7 @@ class Layout:
     @cached_property
     def token_slots(self) -> Slots:
         """The slots that are named like tokens."""
-        token_places = {place for place in {place for _, place in self.slots} if names_a_token(place.name)}
-        return Slots(
-            [slot for slot in self.slots if slot[1] in token_places] if token_places else [], self._string_count
-        )
+        return Slots([slot for slot in self.slots if names_a_token(slot[1].name)], self._string_count)
 
 
 class _Node:
@@ -222,7 +219,7 @@ def _is_valid(document: Document) -> bool:
     if not source.text.startswith(("{", "["), source.first):
         return False
     try:
-        _check_syntax(source.text)  # which is ten times as fast as decoding, and a little stricter
+        _check_syntax(source.text)  # which is much faster than decoding
     except (msgspec.DecodeError, ValueError, RecursionError):
         return document.json is not None
     return True
