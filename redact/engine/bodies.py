@@ -232,10 +232,13 @@ def _stand_over_numbers(cells: list[str], table: Table) -> bool:
     return has_number and all(map(_COLUMN_NAME.fullmatch, cells))
 
 
+def may_be_connect_error(data: bytes) -> bool:
+    return b'"details"' in data and b'"value"' in data
+
+
 def _schema_of_error(document: Document) -> Schema | None:
     """Connect's error is JSON, even if the call is, but each of its details is protobuf in base64."""
-    data = document.data
-    if b'"details"' not in data or b'"value"' not in data:
+    if not may_be_connect_error(document.data):
         return None
     from redact.engine.connect_errors import schema_of  # Other traffic does not load it.
 

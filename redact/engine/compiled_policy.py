@@ -22,6 +22,9 @@ class CompiledPolicy:
         self.allow_list = policy.allow_list
         self.readable_html = policy.readable_html
         self.action_by_kind = {kind: rule.action for rule in rules for kind in rule.kinds}
+        self.may_drop = any(rule.action == "drop" for rule in rules) or any(
+            rule.action == "drop" for _, rule in place_rules
+        )
         self.keeps_text = self.action_by_kind.get("text") == "keep"
         user_patterns = [
             Pattern(regex, regex, rule.kind, is_early=True, action=rule.action)

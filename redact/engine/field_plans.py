@@ -32,9 +32,10 @@ def _scan_query(scanner: Scanner, root: PlaceNode, query: str, _codec: Codec) ->
     return planned or apply(query, scanner.scan_tree(form.parse(query), root))
 
 
-_QUERY_SYNTAX = Syntax(_scan_query, FORM, is_parsed=True)
-_FIELD_SYNTAX = Syntax(_scan_field, FORM)
-_PERCENT_SYNTAX = Syntax(Scanner.rewrite, PERCENT)
+_QUERY_SYNTAX = Syntax(_scan_query, FORM, r"[^#\0]++", is_parsed=True, has_pairs=True)
+_FIELD_SYNTAX = Syntax(_scan_field, FORM, r"[^&;#\0]*+")
+_SEGMENT_SYNTAX = Syntax(Scanner.rewrite, PERCENT, r"[^/?#\0]*+")
+_COOKIE_SYNTAX = Syntax(Scanner.rewrite, PERCENT, r'[^\s;"\0]*+')
 
 
 def redact_target(scanner: Scanner, target: str, shape: PathShape, topics: Topics) -> str | None:
@@ -59,7 +60,7 @@ def _plan_target(scanner: Scanner, key: tuple[PlaceNode, int, bool]) -> Plan:
     cache = scanner.policy.plans
     path_root = scanner.policy.root("request", "path")
     indexes = list(range(1, token_count))
-    slots = [cache.slot(path_root.child(str(index - 1)).in_role(Role.SEGMENT), _PERCENT_SYNTAX) for index in indexes]
+    slots = [cache.slot(path_root.child(str(index - 1)).in_role(Role.SEGMENT), _SEGMENT_SYNTAX) for index in indexes]
     if has_query:
         indexes.append(0)
         slots.append(cache.slot(query_root, _QUERY_SYNTAX))
@@ -73,7 +74,7 @@ def redact_form(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
 
 
 def redact_cookies(scanner: Scanner, text: str, root: PlaceNode) -> str | None:
-    return _redact_pairs(scanner, _split_cookies(text), root, _PERCENT_SYNTAX) if _COOKIES.fullmatch(text) else None
+    return _redact_pairs(scanner, _split_cookies(text), root, _COOKIE_SYNTAX) if _COOKIES.fullmatch(text) else None
 
 
 def _redact_pairs(scanner: Scanner, tokens: list[str], root: PlaceNode, syntax: Syntax) -> str | None:

@@ -95,7 +95,8 @@ def _scan_binary(scanner: Scanner, node: PlaceNode, value: str, _codec: Codec) -
 
 
 # A slot gets only values in ASCII, which have no escapes.
-_BINARY = Syntax(_scan_binary, PLAIN, is_parsed=True)
-_COOKIES = Syntax(_scan_cookies, PLAIN, is_parsed=True)
-_ONE_VALUE = Syntax(Scanner.rewrite, PLAIN)
-_PARSED = Syntax(_scan_parsed, PLAIN, is_parsed=True)
+_VALUE = r"[^\0]*+"
+_BINARY = Syntax(_scan_binary, PLAIN, _VALUE, is_parsed=True)
+_COOKIES = Syntax(_scan_cookies, PLAIN, _VALUE, is_parsed=True, has_pairs=True)
+_ONE_VALUE = Syntax(Scanner.rewrite, PLAIN, _VALUE)
+_PARSED = Syntax(_scan_parsed, PLAIN, _VALUE, is_parsed=True)

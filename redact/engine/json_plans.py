@@ -20,8 +20,8 @@ from redact.model.formats import json
 from redact.model.formats.outline import Outline
 from redact.model.tree import MAX_DEPTH
 
-_STRING = Syntax(Scanner.rewrite, json.STRING)
-_NUMBER = Syntax(Scanner.rewrite, json.NUMBER)
+_STRING = Syntax(Scanner.rewrite, json.STRING, r'[^"\\\0]*+(?:\\[^\0][^"\\\0]*+)*+')
+_NUMBER = Syntax(Scanner.rewrite, json.NUMBER, r"-?[0-9][0-9.eE+-]*+")
 _SYNTAX_BY_TYPE = {str: _STRING, int: _NUMBER, Decimal: _NUMBER}
 _CONTAINERS = (dict, list)
 

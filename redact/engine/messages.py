@@ -33,7 +33,7 @@ class MessageRedactor:
         self.scanner = scanner
         self._request: Request | None = None
         self._is_protobuf_call = False
-        self._path = path
+        self.path = path
         self._topics = path.topics
         self._root = scanner.policy.root
 
@@ -72,12 +72,13 @@ class MessageRedactor:
         self.scanner.detections.path_ids += earlier.scanner.detections.path_ids
 
     def redact_response(self, response: Response) -> RedactedResponse:
-        if isinstance(response.body, Body) and not (response.headers or response.trailers):  # as a log has it
+        if is_status_only(response):
+            assert isinstance(response.body, Body)
             return RedactedResponse(response.status, [], self._omitted(response.body), [])
         if self._request:
-            if topics := reply_topics(self._request.method, self._path.hands_out_tokens):
+            if topics := reply_topics(self._request.method, self.path.hands_out_tokens):
                 self._topics |= topics
-            self.scanner.own_text = OwnText(self._request, response, self.scanner.sent, self._path.listing)
+            self.scanner.own_text = OwnText(self._request, response, self.scanner.sent, self.path.listing)
         return RedactedResponse(response.status, *self._redact_message(response, "response"))
 
     def find_url_edits(self, text: str) -> list[Edit]:
@@ -94,7 +95,7 @@ class MessageRedactor:
     def _redact_target(self, target: str) -> str:
         if not target.isascii():
             return apply(target, headers.WIRE.lift(self.find_url_edits(headers.WIRE.decode(target)), target, 0))
-        planned = redact_target(self.scanner, target, self._path, self._topics) if self.scanner.runs_plans else None
+        planned = redact_target(self.scanner, target, self.path, self._topics) if self.scanner.runs_plans else None
         return planned or apply(target, self.find_url_edits(target))
 
     def _redact_message(self, message: Request | Response, side: str) -> tuple[_HeaderList, Body | None, _HeaderList]:
@@ -114,7 +115,7 @@ class MessageRedactor:
                 if self._request and isinstance(message, Response) and message.decoded.message != STATUS:
                     # What a gRPC call sent before it failed is ordinary data, and not the text of the error.
                     succeeded = message.replace(status=200)
-                    self.scanner.own_text = OwnText(self._request, succeeded, self.scanner.sent, self._path.listing)
+                    self.scanner.own_text = OwnText(self._request, succeeded, self.scanner.sent, self.path.listing)
             body, is_changed = self.body_redactor(side).redact(message.document, schema, message.undecoded)
             if message.decoded and body and body.text is not None:
                 body = Body(body.text, message=message.decoded.message)
@@ -122,9 +123,9 @@ class MessageRedactor:
         if side == "response" and not is_whole_and_unchanged:
             self._redact_checksums(header_lines)
         if body and is_changed:
-            _correct_body_headers(header_lines, body)
+            correct_body_headers(header_lines, body)
             if trailers:
-                _correct_body_headers(trailers, body)
+                correct_body_headers(trailers, body)
         return header_lines, body, trailers
 
     def _redact_metadata(self, lines: Headers, side: str) -> _HeaderList:
@@ -149,7 +150,12 @@ class MessageRedactor:
             lines[position] = (name, apply(value, self.scanner.scan_tree(Known("etag", (value, 0, PLAIN)), node)))
 
 
-def _correct_body_headers(lines: _HeaderList, body: Body) -> None:
+def is_status_only(response: Response) -> bool:
+    """Tells whether it has nothing to redact, as in a log."""
+    return isinstance(response.body, Body) and not (response.headers or response.trailers)
+
+
+def correct_body_headers(lines: _HeaderList, body: Body) -> None:
     """Takes the digests from the headers of a changed body, and gives it its new length unless it was compressed."""
     for position in reversed(_positions_in(lines, _DESCRIBES_BODY)):
         name = lines[position][0]

@@ -24,6 +24,7 @@ _ORDINARY_PATH = re.compile(r"/[^;#]*+")
 
 
 class PathShape(NamedTuple):
+    path: str  # with one stand-in for all numbers, and one for all UUIDs
     topics: Topics  # what it says about the bodies
     hands_out_tokens: bool
     listing: Listing
@@ -45,7 +46,7 @@ def _shape(path: str) -> PathShape:
     is_plain = len(raws) <= _MAX_SEGMENTS and bool(_ORDINARY_PATH.fullmatch(path)) and not _has_marked_segment(raws)
     id_positions = tuple(at for at in range(1, len(raws)) if is_resource_id(raws[at])) if is_plain else ()
     decoded = segments(path)
-    return PathShape(path_topics(decoded), hands_out_tokens(decoded), listing_of(decoded), is_plain, id_positions)
+    return PathShape(path, path_topics(decoded), hands_out_tokens(decoded), listing_of(decoded), is_plain, id_positions)
 
 
 _cached_shape = lru_cache(4096)(_shape)

@@ -19,6 +19,9 @@ def run_plan(
 
     If it did not, the tokens are of no use, and all that it has detected is also detected by the plain path.
     """
+    if scanner.mark_values:
+        scanner.mark_values(plan, tokens)
+        return True
     values = plan.pick_values(tokens)
     outcomes = list(map(dict.get, plan.outcomes, values, _ALL_UNKNOWN))
     if scanner.echoes:

@@ -70,7 +70,9 @@ class Syntax:
 
     scan: _Scan
     codec: Codec
+    regex: str  # matches a raw value up to its end, and never a NUL
     is_parsed: bool = False  # whether a value may have parts, each with its own place or kind
+    has_pairs: bool = False  # whether a value may have a plan of its own, as a query does
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -86,9 +88,9 @@ class Slot(Memory):
     """Stands for the values at one place, in every plan that has the place."""
 
     node: PlaceNode
-    scan: _Scan
+    scan: _Scan  # This and the codec are the syntax's.
     codec: Codec
-    is_parsed: bool
+    syntax: Syntax
     shortcut: "Shortcut | None" = None  # redacts a new value; it is chosen for the first one
     treatments: tuple[Treatment, ...] = ()  # for each kind that the place's name suggests, once it has a shortcut
 
@@ -184,7 +186,7 @@ class PlanCache:
         slot = self._slots.get((node, syntax))
         if slot is None:
             self._reserve(_SLOT_BYTES + size_of(node.steps[-1] or ""))
-            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, syntax.is_parsed)
+            slot = Slot(hash((node, syntax)), {}, node, syntax.scan, syntax.codec, syntax)
             self._slots[node, syntax] = slot
         return slot
 

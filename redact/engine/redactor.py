@@ -18,7 +18,7 @@ from redact.engine.enumerations import facts_by_pseudonym
 from redact.engine.explanation import ExplainingScanner
 from redact.engine.kinds import KINDS
 from redact.engine.logins import LoginMemory, find_login_fields, may_hold_password, unnamed_credentials
-from redact.engine.messages import MessageRedactor
+from redact.engine.messages import MessageRedactor, is_status_only
 from redact.engine.nodes import LOG_EVENT
 from redact.engine.outcomes import RememberingScanner
 from redact.engine.path_shapes import shape_of
@@ -26,6 +26,7 @@ from redact.engine.policy import Policy
 from redact.engine.recorded import RecordedPolicy, RecordedScanner, Recording
 from redact.engine.refusals import mark_refused_password
 from redact.engine.scan import Scanner
+from redact.engine.templates import redact_by_template
 from redact.model.content import Unreadable
 from redact.model.document import Document
 from redact.model.edits import apply
@@ -176,6 +177,13 @@ class Redactor:
             echo.add_value(known, credential, KINDS[kind], "")
 
         def redact(messages: MessageRedactor) -> RedactedExchange:
+            scanner = messages.scanner
+            if scanner.runs_plans and not (scanner.echoes or others or login_fields):
+                is_logged = response is not None and is_status_only(response)
+                if exchange := redact_by_template(scanner, messages.path, request, None if is_logged else response):
+                    if response and is_logged:
+                        exchange.response = messages.redact_response(response)
+                    return exchange
             return RedactedExchange(
                 messages.redact_request(request, login_fields),
                 messages.redact_response(response) if response else None,

@@ -1,6 +1,6 @@
 """Walks the parsed parts of one exchange, and decides for each value whether it is replaced."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from redact.engine import echo
@@ -13,6 +13,7 @@ from redact.engine.nodes import MAX_SHAPE_MEMBERS, ObjectShape, PlaceNode
 from redact.engine.own_text import OwnText
 from redact.engine.paths import segment_kinds
 from redact.engine.patterns import Pattern
+from redact.engine.plans import Plan
 from redact.engine.readable import SEARCH_ROLES, Role, is_plain_id, reason_to_keep
 from redact.engine.text_search import TextSearch
 from redact.engine.text_units import Span
@@ -44,6 +45,8 @@ class Scanner:
     `scan_value` decides what happens to a value, and `replace` makes its stand-in.
     """
 
+    mark_values: Callable[[Plan, list[str]], None] | None = None  # takes the place of a plan's run, to learn a template
+
     def __init__(
         self,
         key: Key,
@@ -67,6 +70,14 @@ class Scanner:
         self.runs_plans = policy.has_shortcuts and not policy.has_filters
         self._request_values: EchoFinder | None = None
         self._min_pattern_length = 1 if policy.has_user_patterns else _MIN_PATTERN_LENGTH
+
+    def reset(self) -> None:
+        """Forgets what it has scanned."""
+        self.own_text = None
+        self.detections = Detections()
+        self.sent = _NOTHING_SENT
+        self.kept_texts = []
+        self._request_values = None
 
     @property
     def request_values(self) -> EchoFinder | None:

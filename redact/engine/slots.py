@@ -5,12 +5,13 @@ to the `Scanner`. Property tests hold the result equal to that of `Scanner.scan_
 """
 
 import re
+from functools import cache
 from itertools import cycle
 
 from redact.engine.kinds import KINDS
 from redact.engine.nodes import PlaceNode
 from redact.engine.outcomes import UNKNOWN, applies, find_outcome, outcome_as_own_text
-from redact.engine.patterns import Pattern
+from redact.engine.patterns import Pattern, default_patterns
 from redact.engine.plans import Outcome, Shortcut, Slot
 from redact.engine.readable import SEARCH_ROLES, Role
 from redact.engine.scan import COOKIE_HEADERS, Scanner
@@ -25,10 +26,12 @@ _IS_COUNTED = cycle([True] + [False] * 6)
 # This has no escape in any syntax and no blank at an end, and it is too long for one of the `EMPTY_VALUES`.
 _is_bare = re.compile(r"[\w@.-][\w@. -]{9,}+(?<! )", re.ASCII).fullmatch
 
-# These are the usual new values at a place whose name says nothing. An id or a link has a reason to stay, unless a
-# pattern occurs in it. An address is matched whole by its pattern, and passes that pattern's check.
+# These are the usual new values at a place whose name says nothing. A token, an id or a link has a reason to stay,
+# unless a pattern occurs in it. An address is matched whole by its pattern, and passes that pattern's check.
+# No default pattern occurs in such a token, and only one in such an IP address. A test holds that true.
 _usual_form = re.compile(
     rf"""(?P<ip>(?!127\.|0\.){IPV4.pattern})
+    | (?P<token>(?!(?:[a-f]...){{3}}|[a-z][a-z][0-9][0-9]|[0-9]{{17}}x|dapi|.{{60}})[a-z]*+[0-9]++[a-z][a-z0-9]*+)
     | (?P<id>[a-z]*+[0-9]++[a-z][a-z0-9]*+ | [a-z]{{2,8}}+_[a-z]*+[0-9][a-z0-9]*+ | https?://[!-~]++)
     | (?P<email>(?!git@)[a-z0-9][a-z0-9._+-]*+@(?:[a-z][a-z0-9-]*+\.)++
         (?!png|jpe?g|gif|svg|webp|avif|js|css|service)[a-z]{{2,}}+)""",
@@ -71,7 +74,7 @@ def find_shortcut(scanner: Scanner, slot: Slot) -> Shortcut:
     node = slot.node
     treatments = [choose_treatment(node, *guess, "", scanner.policy.action_by_kind) for guess in node.kinds]
     slot.treatments = tuple(treatments)
-    if node.rule or slot.is_parsed:
+    if node.rule or slot.syntax.is_parsed:
         slot.shortcut = _by_scan
     elif not treatments:
         slot.shortcut = _by_form
@@ -108,8 +111,8 @@ def _by_name(scanner: Scanner, slot: Slot, raw: str) -> str:
 
 def _by_form(scanner: Scanner, slot: Slot, raw: str) -> str:
     """Redacts a value at a place whose name says nothing."""
-    if scanner.echoes or not scanner.policy.is_inert(raw):
-        return _search(scanner, slot, raw, slot.codec.decode(raw)) if raw else _by_scan(scanner, slot, raw)
+    if not scanner.policy.is_inert(raw) or (scanner.echoes and scanner.echoes.occurs_in(raw)):
+        return _search(scanner, slot, raw, slot.codec.decode(raw))
     if next(_IS_COUNTED) and len(raw) <= _MAX_RECURRING_INERT and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
         scanner.policy.plans.add_outcome(slot, raw, None)
     scanner.kept_texts.append(raw)
@@ -117,22 +120,31 @@ def _by_form(scanner: Scanner, slot: Slot, raw: str) -> str:
 
 
 def _search(scanner: Scanner, slot: Slot, raw: str, text: str) -> str:
-    """Does what `Scanner.search_text` does. For an id, a link or an address, one pass of the patterns decides that."""
-    form = _usual_form(text)
-    if form is None or scanner.echoes or slot.codec is json.NUMBER or next(_IS_COUNTED):
+    """Does what `Scanner.search_text` does. For an id, a link or an address, the patterns in it decide that."""
+    match = _usual_form(text)
+    has_echo = scanner.echoes and scanner.echoes.occurs_in(text)
+    if match is None or has_echo or slot.codec is json.NUMBER or next(_IS_COUNTED):
         return _by_scan(scanner, slot, raw)
-    node = slot.node
-    patterns = scanner.policy.patterns.occurring_in(text)
-    if form.lastgroup == "id":
+    node, form = slot.node, match.lastgroup
+    if form in ("id", "email") or scanner.policy.has_user_patterns:
+        patterns = scanner.policy.patterns.occurring_in(text)
+    else:
+        patterns = [_default_pattern("IP address")] if form == "ip" else []
+    if form in ("token", "id"):
         may_be_key = len(text) >= MIN_UNNAMED_KEY and node.may_hold_key
         if not (patterns or may_be_key or node.role in _ROLES_THAT_JUDGE_IDS):
             scanner.kept_texts.append(text)
             return raw
-    elif len(patterns) == 1 and (treatment := _treatment_of_address(scanner, node, patterns[0], form.lastgroup)):
+    elif len(patterns) == 1 and (treatment := _treatment_of_address(scanner, node, patterns[0], form)):
         new = _replace_whole(scanner, text, treatment)
         scanner.kept_texts.append(new)
         return slot.codec.escape(new, raw)
     return _by_scan(scanner, slot, raw)
+
+
+@cache
+def _default_pattern(name: str) -> Pattern:
+    return next(pattern for pattern in default_patterns() if pattern.name == name)
 
 
 def _replace_whole(scanner: Scanner, text: str, treatment: Treatment) -> str:

@@ -13,7 +13,8 @@ from redact.pseudonyms.tokens import constant
 
 VISIBLE_TEXT = "visible text"  # the reason for replacing what a person sees on a page
 
-_SPECIAL_KINDS = ("card", "digest", "password", "text")
+# A scan does more with the first four. The pseudonyms of the others take so long that each value is worth counting.
+_SPECIAL_KINDS = ("card", "digest", "password", "text", "bank", "national_id")
 _MIN_SESSION_COOKIE_LENGTH = 12  # A shorter cookie is a preference such as `darkmode`, which has no echo.
 
 

@@ -1,8 +1,10 @@
 """A plan gives what the plain path gives, byte for byte and place for place, and its cache is bounded."""
 
 import gc
+import gzip
 import json
 import random
+import re
 import tracemalloc
 import uuid
 from html import escape
@@ -10,8 +12,8 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from redact import Request, Response, Rule
-from redact.engine import compiled_policy, patterns, plans, scan
+from redact import Body, Request, Response, Rule
+from redact.engine import compiled_policy, patterns, plans, scan, slots, template_learning, templates
 from redact.model.formats import json as json_format
 from tests.support.redaction import TOKEN, VISA, with_policy
 
@@ -47,6 +49,14 @@ SCALARS = [None, True, 0, -7, 737, 52.52001, 1e22, int(VISA), 12345678, 10**30, 
 HEADERS = ["Cookie", "cookie", "Authorization", "Referer", "X-Forwarded-For", "X-Password", "X-Note", "Host"]
 HEADERS += ["X-User-Name", "Set-Cookie", "X-Request-Id", "ETag", "Content-MD5", "Location", "Content-Length"]
 SEGMENTS = ["users", "products", "reset", "login", "phone", "orders", "v1", ""]
+USUAL_VALUES = [
+    lambda rng: f"u{rng.getrandbits(30)}@mail.test",
+    lambda rng: rng.randbytes(12).hex(),
+    lambda rng: f"Ann {rng.choice(['Lee', 'Faure', 'Rosalind'])}",
+    lambda rng: rng.choice(["open", "shipped", "A red kettle"]),
+    lambda rng: str(rng.randrange(10**6)),
+    lambda rng: f"81.2.{rng.randrange(256)}.4",
+]
 TEMPLATES = [
     ("text/html", '<p class="{0}">{1}</p><a href="/{0}/{2}?{0}={1}">{2}</a><input name="{0}" value="{1}">', escape),
     ("text/html", '<h1>Hello {1}</h1><script>var state = {{"{0}": "{2}"}};</script>', escape),
@@ -135,6 +145,56 @@ def exchanges(count, shape_count, seed=1):
         yield request, Response(rng.choice([200, 200, 400]), *message(shape, rng))
 
 
+def learn_at_once(monkeypatch):
+    """Has a template made from the first two samples. Returns a list that grows with each exchange that one fits."""
+    for name, value in {"_FIRST_WAIT": 0, "_MIN_SAMPLES": 2, "_MIN_WAIT": 1, "_MAX_WAIT": 4}.items():
+        monkeypatch.setattr(template_learning, name, value)
+    runs = []
+    run = templates._run
+    monkeypatch.setattr(templates, "_run", lambda *arguments: runs.append(None) or run(*arguments))
+    return runs
+
+
+def steady_exchanges(count, seed):
+    """Yields runs of one shape. Most values are constant or of one kind, and now and then any value is any text."""
+    rng = random.Random(seed)
+
+    def exchange(shape):
+        def value():
+            usual = shape.choice([*USUAL_VALUES, lambda _: constant, lambda _: constant])
+            constant = shape.choice([text(shape), "open", "A red kettle", "password"])
+            return text(rng) if rng.random() < 0.02 else usual(rng)
+
+        def members(depth=0):
+            content = {name: value() for name in shape.sample(FIELDS, shape.randrange(1, 5))}
+            if depth < 2 and shape.random() < 0.5:
+                content[shape.choice(FIELDS)] = [members(depth + 1)] * shape.randrange(3)
+            return content | {"total": rng.choice([7, 7, 7, 7, 7, rng.choice(SCALARS[2:-1])])}
+
+        def pairs(separator):
+            return separator.join(f"{name}={quote_plus(value())}" for name in shape.sample(FIELDS, 2))
+
+        def message(has_body):
+            names = shape.sample([*HEADERS, "Accept", "Cookie", "Accept-Language"], 2)
+            headers = [(name, pairs("; ") if "ookie" in name else value().encode().decode("latin-1")) for name in names]
+            if not has_body:
+                return headers, b""
+            body = json.dumps(members(), ensure_ascii=shape.random() < 0.5).encode()
+            if shape.random() < 0.2:
+                headers, body = [*headers, ("Content-Encoding", "gzip")], gzip.compress(body)
+            return [*headers, ("Content-Type", "application/json"), ("Content-Length", str(len(body)))], body
+
+        last = shape.choice([str(rng.randrange(999)), str(uuid.UUID(int=rng.getrandbits(128), version=4))])
+        target = f"/{shape.choice(SEGMENTS)}/{last}" + shape.choice(["", "?" + pairs("&")])
+        method = shape.choice(["GET", "GET", "POST"])
+        request = Request(method, target, *message(method == "POST"))
+        reply = Response(rng.choice([200, 200, 200, 400]), *message(shape.random() < 0.9))
+        return request, shape.choice([reply] * 6 + [None, Response(200, [], Body(omitted="not_logged"))])
+
+    for number in range(count):
+        yield exchange(random.Random(seed * 10**6 + number // 30))
+
+
 def without_plans(policy):
     redactor = with_policy(**policy)
     redactor._compiler.for_request("GET", []).has_shortcuts = False
@@ -145,6 +205,7 @@ def without_plans(policy):
 @pytest.mark.parametrize(("count", "shapes"), [(120, 12), pytest.param(5000, 200, marks=pytest.mark.long)])
 def test_the_same_exchanges_and_the_same_replacements(monkeypatch, policy, count, shapes):
     monkeypatch.setattr(plans, "_MIN_SIGHTINGS", 1 if count < 1000 else 2)
+    learn_at_once(monkeypatch)
     planned, plain = with_policy(**policy), without_plans(policy)
     for number, (request, reply) in enumerate(exchanges(count, shapes)):
         sent = (request.target, request.headers, request.body, reply.headers, reply.body)
@@ -153,6 +214,19 @@ def test_the_same_exchanges_and_the_same_replacements(monkeypatch, policy, count
             assert planned.replies(request, [reply]) == plain.replies(request, [reply]), sent
     assert len(planned._compiler._plans.plans) > shapes
     assert not plain._compiler._plans.plans
+
+
+@pytest.mark.parametrize(
+    ("policy", "count"),
+    [("default", 300), *(pytest.param(name, 4500, marks=pytest.mark.long) for name in POLICIES if name != "drop")],
+)
+def test_the_same_by_a_template(monkeypatch, policy, count):
+    runs = learn_at_once(monkeypatch)
+    planned, plain = with_policy(**POLICIES[policy]), without_plans(POLICIES[policy])
+    for request, reply in steady_exchanges(count, seed=1):
+        sent = (request.target, request.headers, request.body, reply and (reply.headers, reply.body))
+        assert planned.exchange(request, reply) == plain.exchange(request, reply), sent
+    assert len(runs) > count / 20
 
 
 @pytest.mark.parametrize("count", [60, pytest.param(3000, marks=pytest.mark.long)])
@@ -187,6 +261,31 @@ def test_the_same_for_a_text_that_only_a_catalogue_keeps():
 
 def test_a_secret_of_nothing_but_padding_does_not_stop_the_redaction():
     assert "ann@" not in with_policy().text('{"token": "==========", "email": "ann@mail.test"}').text
+
+
+def test_a_template_gives_way_to_what_its_samples_did_not_have(monkeypatch):
+    def exchange(number, status="open", key="colour", host="shop.test"):
+        token = random.Random(number).randbytes(12).hex()
+        content = {
+            "status": status.format(token),
+            "token": token,
+            "option": {"key": key, "value": "red_7"},
+            "b5": "737",
+        }
+        headers = [("Host", host), ("Cookie", f"sid={token[::-1]}")]
+        reply = Response(200, [("Content-Type", "application/json")], json.dumps(content).encode())
+        return Request("GET", f"/orders/{number}", headers), reply
+
+    runs = learn_at_once(monkeypatch)
+    plain = without_plans({})
+    statuses = ["ann@mail.test", "{}", "see {}", VISA, 'a "b" \\', "Odile Fontaine", "", "\0", "\2", "é"]
+    for surprise in [*({"status": status} for status in statuses), {"key": "password"}, {"host": "a\0b"}]:
+        planned = with_policy()
+        runs.clear()
+        for number in range(8):
+            planned.exchange(*exchange(number, status=f"step_{number}"))
+        assert runs
+        assert planned.exchange(*exchange(9, **surprise)) == plain.exchange(*exchange(9, **surprise)), surprise
 
 
 def test_a_short_text_has_a_file_only_after_a_mark():
@@ -246,6 +345,21 @@ def test_a_search_would_change_no_inert_value(monkeypatch, count):
     redactor = with_policy()
     for text in texts:
         assert redactor.value(text, rng.choice(["", "q", "comment", "status", "blob"])) == text
+
+
+@pytest.mark.parametrize("count", [3000, pytest.param(200_000, marks=pytest.mark.long)])
+def test_no_other_default_pattern_occurs_in_a_token_or_an_ip_address(count):
+    rng = random.Random(1)
+    search = patterns.PatternSet(patterns.default_patterns()).occurring_in
+    prefixes = [word for pattern in patterns.default_patterns() for word in re.findall("[a-z]{2,}", pattern.regex)]
+    for _ in range(count):
+        alphabet = rng.choice(["0123456789abcdef", "0123456789" * 9 + "x", "abcdefghijklmnopqrstuvwxyz0123456789"])
+        token = rng.choice(["", "", *rng.sample(prefixes, 1)]) + "".join(rng.choices(alphabet, k=rng.randrange(2, 70)))
+        address = ".".join(str(rng.randrange(256)) for _ in range(4))
+        for text in (token, address, "11010519491231002x", "dapi" + "1a" * 16):
+            form = slots._usual_form(text)
+            if form and form.lastgroup != "id":
+                assert [pattern.name for pattern in search(text)] == {"token": [], "ip": ["IP address"]}[form.lastgroup]
 
 
 def test_a_name_that_stays_in_a_catalogue_is_replaced_elsewhere():

@@ -1,0 +1,127 @@
+"""Redacts a whole exchange by a template, once many of its shape have come.
+
+One regular expression recognises the exchange and extracts the values that vary. The text between them is known to
+stay. Each value goes to its slot, as it would in a plan, so a template states no rule about values.
+"""
+
+from collections.abc import Hashable, Sequence
+from itertools import repeat
+from operator import call
+
+from redact.engine.bodies import may_be_connect_error
+from redact.engine.detections import Sent
+from redact.engine.messages import correct_body_headers
+from redact.engine.own_text import OwnText
+from redact.engine.path_shapes import PathShape
+from redact.engine.scan import Scanner
+from redact.engine.template_learning import SEPARATOR, Learner, Template
+from redact.model.content import Unreadable, codings
+from redact.model.decoded import is_protobuf_call
+from redact.model.document import Document
+from redact.model.messages import Body, RedactedExchange, RedactedRequest, RedactedResponse, Request, Response
+
+_MAX_SIZE = 8000  # characters of an exchange; a longer one seldom has the shape of another, and is slow to compile
+_NO_BODY = ("", ())
+_NO_LINE = ("", "")  # holds the place of a body among the headers
+
+
+def redact_by_template(
+    scanner: Scanner, shape: PathShape, request: Request, response: Response | None
+) -> RedactedExchange | None:
+    """Takes a new scanner. If it returns None, the scanner is as new, and the exchange must be redacted by parts."""
+    if scanner.policy.may_drop:  # A value that is dropped takes more of the text with it.
+        return None
+    request_body = _text_and_format(request)
+    reply_body = _text_and_format(response) if response else _NO_BODY
+    if not (request_body and reply_body and shape.is_plain):
+        return None
+    # These stand in the order of a scan. Only the headers have names.
+    reply_head = response.headers if response else ()
+    lines = [("", request.target), *request.headers, _NO_LINE, *reply_head, _NO_LINE]
+    names, values = zip(*lines, strict=True)
+    if not "".join(values).isascii() or is_protobuf_call(request.method, request.target, request.headers):
+        return None
+    body_at = len(request.headers) + 1
+    text = SEPARATOR.join((*values[:body_at], request_body[0], *values[body_at + 1 : -1], reply_body[0]))
+    key = (scanner.policy, request.method, shape.path, names, body_at, request_body[1], reply_body[1], not response)
+    cache = scanner.policy.plans
+    learner: Learner | None = cache.plans.get(key)
+    if learner is None:
+        if cache.recurs(hash(key)):
+            cache.add_plan(key, Learner(key), len(names), len(text))
+        return None
+    if len(text) > _MAX_SIZE:
+        return None
+    template = learner.template
+    if template is None or (match := template.pattern.fullmatch(text)) is None:
+        learner.note_miss(scanner, shape, request, response, text)
+        return None
+    parts = _run(scanner, template, match.groups(), shape, request, response)
+    if parts is None or len(parts) != len(names):
+        learner.template = None
+        scanner.reset()
+        return None
+    lines = list(zip(names, parts, strict=True))
+    request_lines, reply_lines = lines[1:body_at], lines[body_at + 1 : -1]
+    body = _stored_body(scanner, request.document, parts[body_at], request_lines) if request.body else None
+    sent = RedactedRequest(request.method, parts[0], request_lines, body, [], request.protocol, request.is_marked_read)
+    if response is None:
+        return RedactedExchange(sent, None, [], [])
+    body = _stored_body(scanner, response.document, parts[-1], reply_lines) if response.body else None
+    return RedactedExchange(sent, RedactedResponse(response.status, reply_lines, body, []), [], [])
+
+
+def _text_and_format(message: Request | Response) -> tuple[str, Hashable] | None:
+    """Returns the body's text and all that decides how it is read, or None unless it is small JSON or empty."""
+    if message.trailers or message.decoded or message.undecoded:
+        return None
+    if not message.body:
+        return _NO_BODY
+    document = message.document
+    try:
+        if "json" not in document.content_type or not 0 < len(document.data) <= _MAX_SIZE or document.multipart:
+            return None
+        outline, source = document.outline, document.source
+    except Unreadable:
+        return None
+    if outline is None or source.charset != "utf-8" or may_be_connect_error(document.data):
+        return None
+    return source.text, (document.content_type, document.content_encoding, outline.skeleton)
+
+
+def _run(
+    scanner: Scanner,
+    template: Template,
+    values: Sequence[str],
+    shape: PathShape,
+    request: Request,
+    response: Response | None,
+) -> list[str] | None:
+    """Returns the redacted target, header values and bodies, or None if one value bears on how others are redacted."""
+    detections = scanner.detections
+    for position in shape.id_positions:
+        detections.path_ids.append(request.target.partition("?")[0].split("/")[position + 1])
+    count = template.request_count
+    new = list(map(call, template.actions, repeat(scanner), template.slots, values[:count]))
+    if response:
+        scanner.sent = Sent(detections.found.copy())
+        scanner.own_text = OwnText(request, response, scanner.sent, shape.listing)
+        new += map(call, template.actions[count:], repeat(scanner), template.slots[count:], values[count:])
+    if detections.has_password or detections.card_count:
+        return None
+    scanner.kept_texts.append(template.kept_text)
+    pieces = template.pieces.copy()
+    pieces[1::2] = template.arrange(new)
+    return "".join(pieces).split(SEPARATOR)
+
+
+def _stored_body(scanner: Scanner, document: Document, text: str, lines: list[tuple[str, str]]) -> Body:
+    """Also corrects the headers of a body that has changed."""
+    encoding = (document.content_encoding and ", ".join(codings(document.content_encoding))) or None
+    if text == document.source.text:
+        return Body(text, None, encoding)
+    data = text.encode("utf-8", "replace")
+    scanner.detections.changed_data.append((document.data, data))
+    body = Body(text if text.isascii() else data.decode(), None, encoding)
+    correct_body_headers(lines, body)
+    return body
