@@ -122,5 +122,7 @@ def mark_doubts(differences: list[RawDifference], doubts: Doubts) -> None:
 
 def fresh_places(names: list[str], differences: list[RawDifference]) -> list[str]:
     """Returns the places of those headers that the comparison passed over."""
+    if not names:
+        return []
     compared = {difference.path[1] for difference in differences if difference.path[0] == "header"}
     return [f"header.{name}" for name in names if name not in compared]

@@ -72,7 +72,9 @@ def _generated_fields(step: Step, status: int, fields: list[Field]) -> Iterator[
         id_is_guess = dict.fromkeys(_ids_of_earlier_creates(step, unsent_fields), True)
     if may_have_created and not step.is_login:
         id_is_guess |= _created_ids(step, status, fields, sent_texts)
-    new_object_places = {field.steps[:-1] for field, is_guess in id_is_guess.items() if not is_guess}
+    new_object_places = set()
+    if id_is_guess:
+        new_object_places = {field.steps[:-1] for field, is_guess in id_is_guess.items() if not is_guess}
 
     for field in fields:
         role = names.role(field)

@@ -66,8 +66,16 @@ def token_name_indexes(outline: Outline) -> set[int]:
 
 def shape_of(outline: Outline) -> Shape:
     """Bodies of one shape have the same slots."""
-    is_name = outline.skeleton.encode(errors="replace").translate(None, _NOT_STRINGS_OR_COLONS).replace(b"\0:", b"\1")
-    return outline.skeleton.replace("false", "true"), tuple(compress(outline.strings, is_name))
+    return _plain_skeleton(outline), tuple(compress(outline.strings, _name_marks(outline)))
+
+
+def _plain_skeleton(outline: Outline) -> str:
+    return outline.skeleton.replace("false", "true")
+
+
+def _name_marks(outline: Outline) -> bytes:
+    """Returns a byte for each string: 1 for a member's name, and 0 for a value."""
+    return outline.skeleton.encode(errors="replace").translate(None, _NOT_STRINGS_OR_COLONS).replace(b"\0:", b"\1")
 
 
 def number_starts(text: str) -> list[int]:
@@ -183,11 +191,17 @@ class _Layouts:
 
     def __init__(self) -> None:
         self._by_shape: dict[Shape, Layout] = {}
+        # The first layout of each skeleton, with its name marks and names, which are faster compared than hashed.
+        self._by_skeleton: dict[str, tuple[bytes, tuple[str, ...], Layout]] = {}
         self._size = 0
         self._in_use = WeakValueDictionary[Shape, Layout]()  # those that are too large to keep
 
     def find(self, document: Document, outline: Outline) -> Layout | None:
         """Returns the layout of a body that is one valid JSON object or array, and None for any other."""
+        if known := self._by_skeleton.get(_plain_skeleton(outline)):
+            name_marks, names, first = known
+            if tuple(compress(outline.strings, name_marks)) == names:
+                return first
         shape = shape_of(outline)
         if layout := self._by_shape.get(shape) or self._in_use.get(shape):
             return layout
@@ -198,8 +212,10 @@ class _Layouts:
         if len(slots) * _SLOT_SIZE <= _MAX_CACHED and (size := _size_of(shape, slots)) <= _MAX_CACHED:
             if self._size + size > _CACHE_SIZE:
                 self._by_shape.clear()
+                self._by_skeleton.clear()
                 self._size = 0
             self._by_shape[shape] = layout
+            self._by_skeleton.setdefault(shape[0], (_name_marks(outline), shape[1], layout))
             self._size += size
         else:
             self._in_use[shape] = layout
@@ -211,7 +227,7 @@ def _size_of(shape: Shape, slots: list[Slot]) -> int:
     places = {place for _, place in slots}
     size_of_places = sum(_PLACE_SIZE + _STEP_SIZE * len(place.steps) for place in places)
     size_of_names = _NAME_SIZE * len(names) + sum(map(len, names))
-    return _PLACE_SIZE + len(skeleton) + size_of_names + _SLOT_SIZE * len(slots) + size_of_places
+    return _PLACE_SIZE + 2 * len(skeleton) + size_of_names + _SLOT_SIZE * len(slots) + size_of_places
 
 
 def _is_valid(document: Document) -> bool:

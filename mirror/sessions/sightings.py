@@ -104,7 +104,7 @@ def words_in(fields: Fields[Request] | Fields[Response]) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    if not ("+" in text or "/" in text or "=" in text):
+    if text.islower() or not ("+" in text or "/" in text or "=" in text):  # then none of it is base64
         return _WORD.findall(text)
     runs = _WORD_OR_BASE64.findall(text)
     return [*_WORD.findall(" ".join(runs)), *filter(_BASE64.fullmatch, runs)]
