@@ -35,14 +35,19 @@ def add_commands(
         repro_flags += _import_flags(settings)
     accepted_file = shlex.quote(_path(settings.compare.accepted, settings.invocation))
     accept_flags = [*from_sources, "--accepted", accepted_file, *_file_flags(invocation, _ACCEPT_FILES)]
-    for finding in _with_parts(report.findings):
+    for finding in with_parts(report.findings):
         record_flags = [] if has_findings else ["--record", shlex.quote(finding.examples[0].id)]
         finding.repro = " ".join(["mirror repro", finding.id, *record_flags, *repro_flags])
         if has_findings:
             finding.accept = " ".join(["mirror accept", finding.id, *accept_flags, "--reason TEXT"])
 
 
-def _with_parts(findings: list[Finding]) -> list[Finding]:
+def general_repro(finding: Finding) -> str:
+    """Returns the command in a form that is the same in every run."""
+    return f'mirror repro {finding.id} --from "${{CAPTURE:?}}" --candidate "${{CANDIDATE:?}}"'
+
+
+def with_parts(findings: list[Finding]) -> list[Finding]:
     return [part for finding in findings for part in (finding, *finding.parts)]
 
 

@@ -153,6 +153,7 @@ class Timing(Struct, omit_defaults=True):
     candidates: list[str] = []  # their labels, or else their addresses
     since: str = ""  # when the replays ran, or when the live exchanges took place
     until: str = ""
+    commands: dict[str, dict[str, str]] = {}  # only in JSON: by a finding's id, its commands with this run's paths
 
 
 class Replay(Struct, omit_defaults=True):

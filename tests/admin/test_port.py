@@ -52,7 +52,8 @@ def test_the_live_report_is_the_report_of_the_capture(serve_with_admin):
     assert sidecar.admin.ask("GET /report?format=markdown").get("content-type").startswith("text/markdown")
     assert sidecar.admin.status("/report?format=../x") == 400
     assert (live["counts"]["changed"], len(live["noise"])) == (1, 1)
-    assert live["findings"][0]["accept"].startswith(f"mirror accept {live['findings'][0]['id']} --from /")
+    finding_id = live["findings"][0]["id"]
+    assert live["timing"]["commands"][finding_id]["accept"].startswith(f"mirror accept {finding_id} --from /")
     assert without_context(live) == without_context(sidecar.report())
 
 

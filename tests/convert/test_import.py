@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.files import gor, har, har_entry, imported, json_lines, log_line
 from tests.support.http import reply, request
-from tests.support.sidecar import MIRROR, counts, mirror, mirror_json, read_records
+from tests.support.sidecar import MIRROR, counts, mirror, mirror_json, read_records, repro_command
 
 pytestmark = pytest.mark.long
 
@@ -127,8 +127,8 @@ def test_a_finding_s_repro_command_reads_the_log_as_the_replay_did(tmp_path, ups
     (tmp_path / "file").write_text("GET /a shop.test\nGET /b blog.test\n")
     targets = "--candidate", upstream(reply({"n": "1"})).url, "--baseline", upstream(reply({"n": 1})).url
     reading = "--log-format", "$request_method $request_uri $site", "--log-key", "host=site", "--host", "shop.test"
-    [finding] = mirror_json("replay", "file", *targets, *reading, cwd=tmp_path)["findings"]
-    result = mirror(*shlex.split(finding["repro"])[1:], cwd=tmp_path)
+    report = mirror_json("replay", "file", *targets, *reading, cwd=tmp_path)
+    result = mirror(*shlex.split(repro_command(report))[1:], cwd=tmp_path)
     assert result.returncode == 1, result.stderr
 
 

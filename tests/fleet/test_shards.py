@@ -52,8 +52,6 @@ def test_shards_merge_to_one_run_and_not_before_all_are_there(shard, tmp_path, f
         assert (report["verdict"], lacking in report["why"]) == ("inconclusive", True)
     shutil.copytree(tmp_path / "out", tmp_path / "copy")
     merged = mirror_json("report", tmp_path / "out", tmp_path / "copy")
-    for finding in merged["findings"] + whole["findings"]:  # Their commands name other folders.
-        finding["repro"] = finding["accept"] = ""
     assert [merged[name] for name in ("verdict", "counts", "findings")] == ["fail", whole["counts"], whole["findings"]]
     assert all(
         merged["replay"]["coverage"][name] == whole["replay"]["coverage"][name] for name in ("requests", "routes")

@@ -14,7 +14,7 @@ from tests.support.fakes import FakeClock, FakeTarget, fake_transports
 from tests.support.pipeline import REDACTOR, settings_with
 from tests.support.records import response, write_capture
 from tests.support.runs import replay_records, restoring_sigalrm
-from tests.support.sidecar import mirror, mirror_json
+from tests.support.sidecar import mirror, mirror_json, repro_command
 
 WRITES = {"candidate__allow_writes": ["*"]}
 NEEDED = ["POST /login", "POST /projects", "POST /projects/500/tasks", "GET /projects/500/tasks"]
@@ -151,7 +151,7 @@ def test_the_command_in_every_format_works_from_another_folder(tmp_path, targets
     replay = ("replay", "capture", "--key-file", "key", "--config", "mirror.toml", *flags)
     report = mirror_json(*replay, *targets(one_more_point), cwd=tmp_path)
     [finding] = report["findings"]
-    _, *command = shlex.split(finding["repro"])
+    _, *command = shlex.split(repro_command(report))
     result = mirror(*command, cwd="/")
     assert result.returncode == 1, result.stdout + result.stderr
     assert "Sent 4 requests" in result.stdout
@@ -160,7 +160,7 @@ def test_the_command_in_every_format_works_from_another_folder(tmp_path, targets
     if flags:
         assert mirror_json("report", flags[1], cwd=tmp_path)["counts"] == report["counts"]
         for name in ("text", "markdown", "junit"):
-            assert finding["repro"] in mirror("report", flags[1], "--format", name, cwd=tmp_path).stdout
+            assert repro_command(report) in mirror("report", flags[1], "--format", name, cwd=tmp_path).stdout
         again = mirror_json("replay", flags[1], "--finding", finding["id"], *targets(one_more_point), cwd=tmp_path)
         assert [found["id"] for found in again["findings"]] == [finding["id"]]
 

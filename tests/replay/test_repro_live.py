@@ -11,14 +11,14 @@ from tests.support import protobuf
 from tests.support.age import KeyPair
 from tests.support.http import reply, request
 from tests.support.protobuf import new
-from tests.support.sidecar import Sidecar, mirror, mirror_json
+from tests.support.sidecar import Sidecar, mirror, mirror_json, repro_command
 
 pytestmark = pytest.mark.long
 
 
-def exit_code(finding, *flags):
-    """Runs the finding's own command, with further flags."""
-    result = mirror(*shlex.split(finding["repro"])[1:], *flags)
+def exit_code(report, *flags):
+    """Runs the command of the report's finding, with further flags."""
+    result = mirror(*shlex.split(repro_command(report))[1:], *flags)
     assert result.stdout, result.stderr
     return result.returncode
 
@@ -31,10 +31,10 @@ def test_an_encrypted_capture_is_read_and_nothing_personal_is_printed(serve, ups
     sidecar = serve(server(5), server(6), "--encrypt-to", keys.recipient)
     sidecar.ask(request("GET /orders/7"))
     sidecar.stop()
-    [finding] = mirror_json("report", sidecar.capture, "--identity", keys.file_in(tmp_path))["findings"]
-    result = mirror(*shlex.split(finding["repro"])[1:])
+    report = mirror_json("report", sidecar.capture, "--identity", keys.file_in(tmp_path))
+    result = mirror(*shlex.split(repro_command(report))[1:])
     assert (result.returncode, '"total": 6' in result.stdout, "odile" in result.stdout) == (1, True, False)
-    assert exit_code(finding, "--candidate", server(5).url) == 0
+    assert exit_code(report, "--candidate", server(5).url) == 0
 
 
 def test_a_saved_protobuf_call_brings_its_schema(serve, upstream, tmp_path):
@@ -47,8 +47,9 @@ def test_a_saved_protobuf_call_brings_its_schema(serve, upstream, tmp_path):
     sidecar = serve(server(5), candidate, "--proto", schema)
     body = new(quantity=2).SerializeToString()
     sidecar.ask(request(f"POST /twirp{protobuf.ECHO}", "Content-Type: application/protobuf", body=body))
-    [finding] = sidecar.report()["findings"]
-    assert exit_code(finding, "--save", tmp_path / "saved") == 1
+    report = sidecar.report()
+    [finding] = report["findings"]
+    assert exit_code(report, "--save", tmp_path / "saved") == 1
     command = ("repro", finding["id"], "--from", tmp_path / "saved", "--candidate")
     assert [mirror(*command, target.url).returncode for target in (candidate, server(5))] == [1, 0]
 
@@ -63,8 +64,9 @@ def test_a_finding_in_an_outbound_call_needs_the_calls_to_be_answered(tmp_path):
         flags = ["--primary-outbound", old_calls, "--candidate-outbound", new_calls, "--allow-writes", "*"]
         sidecar = stack.enter_context(Sidecar(tmp_path, old, faulty, *flags, config=config))
         sidecar.ask(order(500, is_traced=True))
-        [finding] = sidecar.report()["findings"]
-        assert [exit_code(finding, "--candidate", target.url) for target in (faulty, fixed)] == [1, 0]
+        report = sidecar.report()
+        [finding] = report["findings"]
+        assert [exit_code(report, "--candidate", target.url) for target in (faulty, fixed)] == [1, 0]
         result = mirror("repro", finding["id"], "--from", sidecar.capture, "--candidate", fixed.url)
         assert (result.returncode, "--candidate-outbound" in result.stdout) == (3, True)
         provider.kill()

@@ -59,8 +59,12 @@ def mirror_json(*arguments, **options):
 
 def without_context(report):
     """Returns a report without what depends on where and when it was made: its commands and its period."""
-    findings = [finding | {"repro": "", "accept": ""} for finding in report["findings"]]
-    return report | {"findings": findings, "timing": report["timing"] | {"since": "", "until": ""}}
+    return report | {"timing": report["timing"] | {"commands": {}, "since": "", "until": ""}}
+
+
+def repro_command(report):
+    """Returns the complete command for a report's first finding."""
+    return report["timing"]["commands"][report["findings"][0]["id"]]["repro"]
 
 
 def counts(report):
