@@ -12,6 +12,7 @@ from bench.sealing.traffic import TRAFFIC, Exchange
 from redact import Key, Policy, Redactor, Request, Response, Rule
 
 _ROUND_BYTES = 200_000  # of replies
+_MIN_BYTES = 500  # that a reply counts for
 _WARM_UP_ROUNDS = 3
 _KEY = Key(b"k" * 32)
 
@@ -33,7 +34,7 @@ def _jobs() -> dict[str, _Job]:
 def _least_time(make: Callable[[int], Exchange], job: _Job, rounds: int, profile: cProfile.Profile | None) -> float:
     """Returns the seconds for one exchange. No exchange comes twice."""
     numbers = count(1)
-    size = max(2, _ROUND_BYTES // len(make(0)[1].body))
+    size = max(2, _ROUND_BYTES // max(len(make(0)[1].document.raw), _MIN_BYTES))
     times = []
     for turn in range(-_WARM_UP_ROUNDS, rounds):
         exchanges = [make(next(numbers)) for _ in range(size)]

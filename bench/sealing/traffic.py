@@ -9,7 +9,7 @@ from uuid import UUID
 
 from bench.proxy.services import KINDS
 from bench.worker import make_exchange
-from redact import Request, Response
+from redact import Body, Request, Response
 
 Exchange = tuple[Request, Response]
 
@@ -162,6 +162,14 @@ def new_shapes(number: int) -> Exchange:
     return _exchange(rng, f"/api/v1/orders/{order['id']}", shuffled(order))
 
 
+def logged(number: int) -> Exchange:
+    """Has what a line of an access log has, with a new id and a new e-mail address."""
+    rng = random.Random(number)
+    headers = [("User-Agent", rng.choice(_AGENTS)), ("Referer", "https://shop.test/account")]
+    request = Request("GET", f"/orders/{number}?expand=items&email={_word(rng)}@mail.test", headers)
+    return request, Response(200, [], Body(omitted="not_recorded", bytes=rng.randrange(5000)))
+
+
 TRAFFIC: dict[str, Callable[[int], Exchange]] = {
     "1 KB": _of_proxy_benchmark("1 KB"),
     "POST": _of_proxy_benchmark("POST"),
@@ -171,4 +179,5 @@ TRAFFIC: dict[str, Callable[[int], Exchange]] = {
     "echo": list_with_echo,
     "page": page,
     "new shapes": new_shapes,
+    "log": logged,
 }

@@ -49,7 +49,7 @@ def _shape(path: str) -> PathShape:
     return PathShape(path, path_topics(decoded), hands_out_tokens(decoded), listing_of(decoded), is_plain, id_positions)
 
 
-_cached_shape = lru_cache(4096)(_shape)
+_cached_shape = lru_cache(1024)(_shape)
 
 
 def _has_marked_segment(raws: list[str]) -> bool:

@@ -171,6 +171,10 @@ class PlanCache:
         self._plan_bytes = 0
         self._outcome_bytes = 0
 
+    @property
+    def has_room_to_spare(self) -> bool:
+        return self._plan_bytes < MAX_PLAN_BYTES // 2
+
     def recurs(self, value_hash: int) -> bool:
         """Counts a sighting, and tells whether there were enough of late. What seldom comes is not worth caching."""
         index = value_hash % _COUNTERS

@@ -18,7 +18,7 @@ from redact.engine.enumerations import facts_by_pseudonym
 from redact.engine.explanation import ExplainingScanner
 from redact.engine.kinds import KINDS
 from redact.engine.logins import LoginMemory, find_login_fields, may_hold_password, unnamed_credentials
-from redact.engine.messages import MessageRedactor, is_status_only
+from redact.engine.messages import MessageRedactor
 from redact.engine.nodes import LOG_EVENT
 from redact.engine.outcomes import RememberingScanner
 from redact.engine.path_shapes import shape_of
@@ -177,13 +177,8 @@ class Redactor:
             echo.add_value(known, credential, KINDS[kind], "")
 
         def redact(messages: MessageRedactor) -> RedactedExchange:
-            scanner = messages.scanner
-            if scanner.runs_plans and not (scanner.echoes or others or login_fields):
-                is_logged = response is not None and is_status_only(response)
-                if exchange := redact_by_template(scanner, messages.path, request, None if is_logged else response):
-                    if response and is_logged:
-                        exchange.response = messages.redact_response(response)
-                    return exchange
+            if not (others or login_fields) and (exchange := redact_by_template(messages, request, response)):
+                return exchange
             return RedactedExchange(
                 messages.redact_request(request, login_fields),
                 messages.redact_response(response) if response else None,

@@ -5,7 +5,7 @@ where the values stand in the text, and which slot each has.
 """
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -26,8 +26,8 @@ SEPARATOR = "\0"  # stands in the text of an exchange between its target, its he
 _MARK = "\2"
 # To compile a template costs as much as it saves on about a hundred exchanges.
 _FIRST_WAIT = 100  # exchanges of a shape, before its first sample
-_MIN_SAMPLES = 6
-_MIN_WAIT = 8  # exchanges that a template does not fit, before it is made again; this doubles each time
+_MIN_SAMPLES = 10
+_MIN_WAIT = 50  # exchanges that a template does not fit, before it is made again; this doubles each time
 _MAX_WAIT = 4096
 _BYTES_PER_CHARACTER = 16  # of the text: in a sample, a template and its compiled pattern
 _VERBATIM_VALUE = r"[^\0]*+"
@@ -38,7 +38,7 @@ class Template:
     """Holds the text that the samples had in common, and what is done with each group of its pattern."""
 
     pattern: re.Pattern[str]
-    actions: list[Any]  # for each group; one takes the scanner, the slot and the raw value
+    actions: list[Callable[[Scanner, Any, str], str]]  # for each group; one takes its slot and its raw value
     slots: list[Slot | None]
     request_count: int  # of the groups that are in the request
     pieces: list[str]  # of the redacted text; every second one is a gap for a value
@@ -80,27 +80,34 @@ class Learner:
         self._misses_to_wait -= 1
         if self._misses_to_wait > 0:
             return
-        sample = _MarkingScanner(scanner, self._splits_values).take_sample(shape, request, response, text)
-        self._sample_count += 1
-        if sample:
-            self._add(sample)
+        cache = scanner.policy.plans
         if len(text) > self._text_size:
-            scanner.policy.plans.add_plan(self._key, self, 0, (len(text) - self._text_size) * _BYTES_PER_CHARACTER)
+            if not cache.has_room_to_spare:  # To crowd out plans and learn them again would cost more than it saves.
+                self._misses_to_wait = _MAX_WAIT
+                return
+            cache.add_plan(self._key, self, 0, (len(text) - self._text_size) * _BYTES_PER_CHARACTER)
             self._text_size = len(text)
+        sample = _MarkingScanner(scanner, self._splits_values).take_sample(shape, request, response, text)
+        is_like_last = sample is not None and self._add(sample)
+        self._sample_count += 1
         if self._sample_count >= _MIN_SAMPLES:
             self._misses_to_wait = self._wait
             self._wait = min(2 * self._wait, _MAX_WAIT)
-            if sample:
+            if sample and is_like_last:
                 self.template = _make_template(scanner, sample, self._varying)
 
-    def _add(self, sample: _Sample) -> None:
+    def _add(self, sample: _Sample) -> bool:
+        """Notes which values differ from those of the last sample, and tells whether all else is the same."""
         earlier, self._sample = self._sample, sample
-        if earlier and earlier.literals == sample.literals:
-            pairs = enumerate(zip(earlier.values, sample.values, strict=True))
-            self._varying |= {position for position, (old, new) in pairs if old.raw != new.raw}
-        elif earlier:
+        if earlier is None:
+            return False
+        if earlier.literals != sample.literals:
             self._varying = frozenset()
             self._splits_values = False
+            return False
+        pairs = enumerate(zip(earlier.values, sample.values, strict=True))
+        self._varying |= {position for position, (old, new) in pairs if old.raw != new.raw}
+        return True
 
 
 def _make_template(scanner: Scanner, sample: _Sample, varying: frozenset[int]) -> Template:

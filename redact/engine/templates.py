@@ -10,7 +10,7 @@ from operator import call
 
 from redact.engine.bodies import may_be_connect_error
 from redact.engine.detections import Sent
-from redact.engine.messages import correct_body_headers
+from redact.engine.messages import MessageRedactor, correct_body_headers, is_status_only
 from redact.engine.own_text import OwnText
 from redact.engine.path_shapes import PathShape
 from redact.engine.scan import Scanner
@@ -26,23 +26,35 @@ _NO_LINE = ("", "")  # holds the place of a body among the headers
 
 
 def redact_by_template(
-    scanner: Scanner, shape: PathShape, request: Request, response: Response | None
+    messages: MessageRedactor, request: Request, response: Response | None
 ) -> RedactedExchange | None:
-    """Takes a new scanner. If it returns None, the scanner is as new, and the exchange must be redacted by parts."""
-    if scanner.policy.may_drop:  # A value that is dropped takes more of the text with it.
+    """Takes a new redactor. If it returns None, that is as new, and the exchange must be redacted part by part."""
+    scanner = messages.scanner
+    # A value that is dropped takes more of the text with it, and a second pass looks at all the text.
+    if scanner.policy.may_drop or scanner.echoes or not (scanner.runs_plans and messages.path.is_plain):
         return None
+    if response is None or not is_status_only(response):
+        return _redact(scanner, messages.path, request, response)
+    exchange = _redact(scanner, messages.path, request, None)
+    if exchange:
+        exchange.response = messages.redact_response(response)
+    return exchange
+
+
+def _redact(scanner: Scanner, shape: PathShape, request: Request, response: Response | None) -> RedactedExchange | None:
     request_body = _text_and_format(request)
     reply_body = _text_and_format(response) if response else _NO_BODY
-    if not (request_body and reply_body and shape.is_plain):
+    if not (request_body and reply_body) or is_protobuf_call(request.method, request.target, request.headers):
         return None
-    # These stand in the order of a scan. Only the headers have names.
-    reply_head = response.headers if response else ()
-    lines = [("", request.target), *request.headers, _NO_LINE, *reply_head, _NO_LINE]
-    names, values = zip(*lines, strict=True)
-    if not "".join(values).isascii() or is_protobuf_call(request.method, request.target, request.headers):
-        return None
+    # The target and the bodies stand among the headers, in the order of a scan.
     body_at = len(request.headers) + 1
-    text = SEPARATOR.join((*values[:body_at], request_body[0], *values[body_at + 1 : -1], reply_body[0]))
+    lines = [("", request.target), *request.headers, _NO_LINE, *(response.headers if response else ()), _NO_LINE]
+    names, values = zip(*lines)  # noqa: B905  The keyword is slow.
+    parts = list(values)
+    parts[body_at], parts[-1] = request_body[0], reply_body[0]
+    text = SEPARATOR.join(parts)
+    if len(text) > _MAX_SIZE or not (text.isascii() or "".join(values).isascii()):
+        return None
     key = (scanner.policy, request.method, shape.path, names, body_at, request_body[1], reply_body[1], not response)
     cache = scanner.policy.plans
     learner: Learner | None = cache.plans.get(key)
@@ -50,18 +62,17 @@ def redact_by_template(
         if cache.recurs(hash(key)):
             cache.add_plan(key, Learner(key), len(names), len(text))
         return None
-    if len(text) > _MAX_SIZE:
-        return None
     template = learner.template
     if template is None or (match := template.pattern.fullmatch(text)) is None:
         learner.note_miss(scanner, shape, request, response, text)
         return None
     parts = _run(scanner, template, match.groups(), shape, request, response)
-    if parts is None or len(parts) != len(names):
+    # A password or a card's number bears on how other values are redacted.
+    if scanner.detections.has_password or scanner.detections.card_count or len(parts) != len(names):
         learner.template = None
         scanner.reset()
         return None
-    lines = list(zip(names, parts, strict=True))
+    lines = list(zip(names, parts))  # noqa: B905
     request_lines, reply_lines = lines[1:body_at], lines[body_at + 1 : -1]
     body = _stored_body(scanner, request.document, parts[body_at], request_lines) if request.body else None
     sent = RedactedRequest(request.method, parts[0], request_lines, body, [], request.protocol, request.is_marked_read)
@@ -96,8 +107,8 @@ def _run(
     shape: PathShape,
     request: Request,
     response: Response | None,
-) -> list[str] | None:
-    """Returns the redacted target, header values and bodies, or None if one value bears on how others are redacted."""
+) -> list[str]:
+    """Returns the redacted target, header values and bodies."""
     detections = scanner.detections
     for position in shape.id_positions:
         detections.path_ids.append(request.target.partition("?")[0].split("/")[position + 1])
@@ -107,8 +118,6 @@ def _run(
         scanner.sent = Sent(detections.found.copy())
         scanner.own_text = OwnText(request, response, scanner.sent, shape.listing)
         new += map(call, template.actions[count:], repeat(scanner), template.slots[count:], values[count:])
-    if detections.has_password or detections.card_count:
-        return None
     scanner.kept_texts.append(template.kept_text)
     pieces = template.pieces.copy()
     pieces[1::2] = template.arrange(new)

@@ -1,0 +1,62 @@
+"""A template gives what the plain path gives, whatever comes in place of its samples' values."""
+
+import json
+import random
+
+import pytest
+
+from redact import Request, Response
+from redact.engine import messages
+from tests.support.plans import POLICIES, learn_at_once, steady_exchanges, without_plans
+from tests.support.redaction import VISA, with_policy
+
+
+@pytest.mark.parametrize(
+    ("policy", "count"),
+    [("default", 300), *(pytest.param(name, 4500, marks=pytest.mark.long) for name in POLICIES if name != "drop")],
+)
+def test_the_same_by_a_template(monkeypatch, policy, count):
+    runs = learn_at_once(monkeypatch)
+    planned, plain = with_policy(**POLICIES[policy]), without_plans(POLICIES[policy])
+    for request, reply in steady_exchanges(count, seed=1):
+        sent = (request.target, request.headers, request.body, reply and (reply.headers, reply.body))
+        assert planned.exchange(request, reply) == plain.exchange(request, reply), sent
+    assert len(runs) > count / 20
+
+
+def test_a_template_gives_way_to_what_its_samples_did_not_have(monkeypatch):
+    def exchange(number, status="open", key="colour", host="shop.test"):
+        token = random.Random(number).randbytes(12).hex()
+        content = {
+            "status": status.format(token),
+            "token": token,
+            "option": {"key": key, "value": "red_7"},
+            "b5": "737",
+        }
+        headers = [("Host", host), ("Cookie", f"sid={token[::-1]}")]
+        reply = Response(200, [("Content-Type", "application/json")], json.dumps(content).encode())
+        return Request("GET", f"/orders/{number}", headers), reply
+
+    runs = learn_at_once(monkeypatch)
+    plain = without_plans({})
+    statuses = ["ann@mail.test", "{}", "see {}", VISA, 'a "b" \\', "Odile Fontaine", "", "\0", "\2", "é"]
+    for surprise in [*({"status": status} for status in statuses), {"key": "password"}, {"host": "a\0b"}]:
+        planned = with_policy()
+        runs.clear()
+        for number in range(8):
+            planned.exchange(*exchange(number, status=f"step_{number}"))
+        assert runs
+        assert planned.exchange(*exchange(9, **surprise)) == plain.exchange(*exchange(9, **surprise)), surprise
+
+
+def test_a_shape_gets_its_template_by_itself_and_is_then_not_taken_apart(monkeypatch):
+    def redacted(number):
+        body = json.dumps({"id": number, "email": f"ann{number}@mail.test", "title": "A red kettle"}).encode()
+        headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+        return redactor.exchange(Request("GET", f"/orders/{number}"), Response(200, headers, body)).response
+
+    redactor = with_policy()
+    first, *_ = map(redacted, range(130))
+    monkeypatch.setattr(messages.MessageRedactor, "redact_response", None)
+    assert redacted(0) == first
+    assert "@mail.test" not in redacted(1000).body.text
