@@ -8,7 +8,7 @@ from mirror.report.formats.phrases import list_first
 from mirror.report.model import UnsettledPlace
 from mirror.report.unsettled import ACTIONS_BY_CAUSE, Step
 
-_NO_REQUEST = "(no request)"  # in place of a route
+_NO_REQUEST = "no route"  # in place of a route
 _MAX_NAMED = 3
 
 

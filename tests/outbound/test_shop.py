@@ -67,6 +67,10 @@ def test_an_overcharge_fails_live_and_in_a_replay_and_only_production_charges(tm
         target = ["--candidate", new.url, "--candidate-outbound", new_calls, "--exhaustive"]
         replayed = mirror_json("replay", sidecar.capture, *target, *settings, "--dir", tmp_path / "replay")
         assert (replayed["verdict"], counts(replayed), titles(replayed)) == expected
+        for finding in live["findings"]:
+            repro = ["repro", finding["id"], "--from", sidecar.capture, *settings, "--candidate-outbound", new_calls]
+            mended = stack.enter_context(program("shop", f"http://{new_calls}", 1))
+            assert [mirror(*repro, "--candidate", shop.url).returncode for shop in (new, mended)] == [1, 0]
 
     assert f"4  POST {service}/v1/charges" in mirror("inspect", sidecar.capture).stdout
     assert f"POST {service}/v1/charges" in mirror("report", sidecar.capture, "--format", "html").stdout
@@ -127,6 +131,8 @@ def test_a_second_charge_after_the_last_reply_bars_a_pass_in_the_gate_the_report
         live = sidecar.report()
         target = ["--candidate", new.url, "--candidate-outbound", new_calls, "--config", tmp_path / "mirror.toml"]
         replayed = mirror_json("replay", sidecar.capture, *target, "--order", "recorded", "--dir", tmp_path / "replay")
+    for form in ("text", "markdown", "html", "junit"):
+        assert "/v1/charges" in mirror("report", sidecar.capture, "--format", form).stdout
     for report in (live, replayed, mirror_json("report", tmp_path / "replay")):
         assert report["verdict"] == verdict
         assert [row["place"].rpartition("/")[2] for row in report["findings"] or report["unsettled"]] == ["charges"]

@@ -50,12 +50,14 @@ def explain(cause: str) -> str:
     return _CAUSES.get(cause, cause)
 
 
+def describe_count(row: UnsettledPlace) -> str:
+    return pluralize(row.count, "call" if row.cause in (Cause.STRAY_CALL, Cause.LATE_CALL) else "exchange")
+
+
 def describe(row: UnsettledPlace, show: Callable[[str], str] = truncate) -> str:
     """Returns the place with its count and its first routes. What comes from traffic is passed through `show`."""
     place = with_label(show(row.place), place_label([row.example] if row.example else []))
-    if row.cause in (Cause.STRAY_CALL, Cause.LATE_CALL):
-        return f"{place}: {pluralize(row.count, 'call')}"
-    return f"{place}: {pluralize(row.count, 'exchange')} on {list_first(row.routes, 2, show)}"
+    return f"{place}: {describe_count(row)} on {list_first(row.routes, 2, show)}"
 
 
 def rule_lines(rows: list[UnsettledPlace]) -> list[str]:
