@@ -106,23 +106,22 @@ class CallJoiner:
         self._copies.append((link, copy))
         self._copy_bytes += _OVERHEAD + copy.size
         while self._copy_bytes > self._max_bytes:
-            self._pass_on_first(self._is_complete(self._copies[0][1], self._linger))
+            copy = self._copies[0][1]
+            self._pass_on_first(self._heard_until >= _ended(copy) + self._linger and self._have_calls_ended(copy))
 
     def pass_on(self, heard_until: float, is_last: bool = False) -> None:
         """Passes on the exchanges that are complete. Every call that began before `heard_until` has been added."""
         self._measure_silence(heard_until)
         while self._copies:
             copy = self._copies[0][1]
-            is_complete = self._is_complete(copy, -math.inf if is_last else self.hold)
+            is_complete = (is_last or heard_until >= _ended(copy) + self.hold) and self._have_calls_ended(copy)
             is_overdue = heard_until > _ended(copy) + self.hold + _MAX_WAIT or self._silence > _MAX_SILENCE
             if not (is_complete or is_last or is_overdue):
                 return
             self._pass_on_first(is_complete)
 
-    def _is_complete(self, copy: Copy, wait: float) -> bool:
-        """Whether every call has ended that began for this exchange within so many seconds of its reply."""
-        owned = self._by_owner.get(request_id(copy.source, copy.seq), ())
-        return self._heard_until - wait >= _ended(copy) and all(entry.call for entry in owned)
+    def _have_calls_ended(self, copy: Copy) -> bool:
+        return all(entry.call for entry in self._by_owner.get(request_id(copy.source, copy.seq), ()))
 
     def _measure_silence(self, heard_until: float) -> None:
         now = self._clock.monotonic()

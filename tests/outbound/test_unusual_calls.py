@@ -1,6 +1,7 @@
 """Calls that come late, are retried, or have something sensitive in their host or path."""
 
 import itertools
+import math
 import random
 import string
 import uuid
@@ -113,6 +114,17 @@ def test_a_worker_that_was_held_up_does_not_take_that_for_the_serving_process_be
         now += 0.1
         joiner.pass_on(100.2)
     assert passed_on == ["calls_not_recorded"]
+
+
+def test_the_copies_that_are_held_at_a_stop_keep_their_calls():
+    passed_on = []
+    clock = SimpleNamespace(monotonic=lambda: 100.1)
+    joiner = CallJoiner(
+        settings_with().outbound, 10**6, clock, lambda *exchange: passed_on.append(exchange[2].lost), None, None
+    )
+    joiner.add_copy(0, Copy(0, 100, 0, 0.1, False, b"GET", b"/", MessageCopy(b""), 200, None, ""))
+    joiner.pass_on(-math.inf, is_last=True)  # what the intake gives once its links have closed
+    assert passed_on == [""]
 
 
 def test_a_random_id_without_a_digit_in_a_path_is_paired():
