@@ -32,13 +32,15 @@ _MAX_WAIT = 4096
 _BYTES_PER_CHARACTER = 16  # of the text: in a sample, a template and its compiled pattern
 _VERBATIM_VALUE = r"[^\0]*+"
 
+_Action = Callable[[Scanner, Any, str], str]
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Template:
     """Holds the text that the samples had in common, and what is done with each group of its pattern."""
 
     pattern: re.Pattern[str]
-    actions: list[Callable[[Scanner, Any, str], str]]  # for each group; one takes its slot and its raw value
+    actions: list[_Action]  # for each group; one takes its slot and its raw value
     slots: list[Slot | None]
     request_count: int  # of the groups that are in the request
     pieces: list[str]  # of the redacted text; every second one is a gap for a value
@@ -120,7 +122,8 @@ def _make_template(scanner: Scanner, sample: _Sample, varying: frozenset[int]) -
     last_constant = None  # if the last group is one
     for position, (value, literal) in enumerate(zip(sample.values, sample.literals[1:], strict=True)):
         slot, raw, is_label = value
-        varies = position in varying and not is_label
+        is_length = slot is None and raw.isdigit()  # It may vary, even if the samples had one.
+        varies = is_length or (position in varying and not is_label)
         if not varies and (slot is None or find_outcome(scanner, slot, raw) is None):  # It stays, whatever else comes.
             regex.append(re.escape(raw + literal))
             pieces[-1] += raw + literal
@@ -140,7 +143,7 @@ def _make_template(scanner: Scanner, sample: _Sample, varying: frozenset[int]) -
     pattern = re.compile("".join(regex))
     re.purge()  # Its cache would hold the pattern beyond the bound on plans.
     slots = [value.slot for value in groups]
-    actions = [redact_value if slot else _as_it_is for slot in slots]
+    actions: list[_Action] = [redact_value if slot else _as_it_is for slot in slots]
     return Template(pattern, actions, slots, request_count, pieces, picker(gaps), "\0".join(dict.fromkeys(kept_texts)))
 
 
