@@ -41,6 +41,7 @@ _CHARACTER_CLASSES = (
 _FIRST_HEADER_VALUE = re.compile(r"[^,;=]*")
 _EXTENSION = re.compile(r"[a-z][a-z0-9]{1,6}")
 _FIRST_ERROR_STATUS = 400
+_ERROR_CODES = range(1, 10_000)  # a larger number in an error is more likely an id or a time
 _PLAIN_WORDS = re.compile(r"(?<!\S)[A-Za-z]+(?: [A-Za-z]+\b){1,3}")
 _CLASS_ATTRIBUTE = re.compile(r' class="([^"<>]*)"')
 _FORM_START = re.compile(r"[\w%.\[\]-]+=")
@@ -101,9 +102,11 @@ def reply_traits(reply: RedactedResponse | None) -> str:
 
 
 def _message_traits(values: Iterable[Any]) -> Iterator[str]:
-    """Tells errors with the same status apart by the first plain words of their messages."""
+    """Tells errors with the same status apart by their codes, and by the first plain words of their messages."""
     for value in values:
-        if type(value) is str and (words := _PLAIN_WORDS.search(value[:_MAX_VALUE])):
+        if type(value) is int and value in _ERROR_CODES:
+            yield f"reply.error {value}"
+        elif type(value) is str and (words := _PLAIN_WORDS.search(value[:_MAX_VALUE])):
             yield f"reply.error {words[0][:_MAX_NAME]}"
 
 

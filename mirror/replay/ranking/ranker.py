@@ -8,8 +8,9 @@ from mirror.replay.ranking.hints import Hint, history_hints
 from mirror.replay.ranking.inputs import DiversityInput, HintInput, Pick, RandomInput, RankingInput
 from mirror.replay.ranking.population import Population
 
-_DIFF_SHARE = 0.6
-_DIVERSITY_SHARE = 0.3
+_DIFF_SHARE = 0.7
+_CLUES_SHARE = 0.2  # for a diff that neither an index nor a map ties to any request
+_DIVERSITY_SHARE = 0.2
 _HISTORY_SHARE = 0.1
 
 
@@ -55,7 +56,8 @@ def make_inputs(
     """Returns the inputs of a ranked replay. The `history` must have its heaviest entry first."""
     inputs: list[RankingInput] = []
     if diff_hints:
-        inputs.append(HintInput("diff", population, _DIFF_SHARE, diff_hints))
+        is_located = any(hint.blocks or (hint.is_required and hint.features) for hint in diff_hints)
+        inputs.append(HintInput("diff", population, _DIFF_SHARE if is_located else _CLUES_SHARE, diff_hints))
     if history:
         inputs.append(_history_input(population, history))
     inputs.append(DiversityInput(population, _DIVERSITY_SHARE))

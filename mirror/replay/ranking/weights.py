@@ -26,6 +26,7 @@ _DEFAULT_WEIGHT = 1.0
 _OPTION_WEIGHT = 1.0  # of a short value that may select other code
 _CLASS_FACTOR = 0.5  # for a class of a parameter's value, as against the parameter itself
 _USUAL_FAMILY_SIZE = 20  # the traits of a larger family are partly data, and each is worth less
+_USUAL_SHAPE_COUNT = 200  # the same for the shapes of routes, of which a service may really have many
 _DIGITS = re.compile("[0-9]+")
 _PART = re.compile(r"reply\.(?:error|header)|[^ .\[]*")
 _OUTLINE_OF_REPLY = re.compile(r"(?m)^(?:status \d+|reply\.header\..*|reply\.\$\.[^ .\[\n]+)")
@@ -55,7 +56,7 @@ def trait_weights(traits: Iterable[str]) -> dict[str, float]:
     """Weighs all traits of a capture. A family of many, such as a thousand parameters, cannot outweigh the rest."""
     families = {trait: _family(trait) for trait in traits}
     sizes = Counter(families.values())
-    return {trait: _weight(*family) * min(1, _USUAL_FAMILY_SIZE / sizes[family]) for trait, family in families.items()}
+    return {trait: _weight(*family, sizes[family]) for trait, family in families.items()}
 
 
 def _family(trait: str) -> tuple[str, str]:
@@ -68,8 +69,9 @@ def _family(trait: str) -> tuple[str, str]:
     return part[0], "class" if detail and part[0] in ("query", "form") else "name"
 
 
-def _weight(part: str, aspect: str) -> float:
-    if aspect == "option":
-        return _OPTION_WEIGHT
-    weight = _WEIGHTS.get(part, _DEFAULT_WEIGHT)
-    return weight * _CLASS_FACTOR if aspect == "class" else weight
+def _weight(part: str, aspect: str, family_size: int) -> float:
+    weight = _OPTION_WEIGHT if aspect == "option" else _WEIGHTS.get(part, _DEFAULT_WEIGHT)
+    if aspect == "class":
+        weight *= _CLASS_FACTOR
+    usual_size = _USUAL_SHAPE_COUNT if part == "shape" else _USUAL_FAMILY_SIZE
+    return weight * min(1, usual_size / family_size)
