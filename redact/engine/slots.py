@@ -85,16 +85,21 @@ def find_shortcut(scanner: Scanner, slot: Slot) -> Shortcut:
     return slot.shortcut
 
 
+def _recurs(scanner: Scanner, slot: Slot, raw: str) -> bool:
+    """Counts a sighting of the value, unless the first pass has, and tells whether it is worth remembering."""
+    return not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt)
+
+
 def _by_scan(scanner: Scanner, slot: Slot, raw: str) -> str:
     """Leaves the value to the `Scanner`, and remembers the outcome once it recurs."""
-    if not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+    if _recurs(scanner, slot, raw):
         return reuse_outcome(scanner, slot, raw, find_outcome(scanner, slot, raw))
     return slot.scan(scanner, slot.node, raw, slot.codec)
 
 
 def _by_name(scanner: Scanner, slot: Slot, raw: str) -> str:
     """Replaces a value whole, with no search, if it can be what the name of its place says."""
-    if next(_IS_COUNTED) and not scanner.echoes and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+    if next(_IS_COUNTED) and _recurs(scanner, slot, raw):
         return reuse_outcome(scanner, slot, raw, find_outcome(scanner, slot, raw))
     text = raw
     if not _is_bare(raw):
@@ -113,7 +118,7 @@ def _by_form(scanner: Scanner, slot: Slot, raw: str) -> str:
     """Redacts a value at a place whose name says nothing."""
     if not scanner.policy.is_inert(raw) or (scanner.echoes and scanner.echoes.occurs_in(raw)):
         return _search(scanner, slot, raw, slot.codec.decode(raw))
-    if next(_IS_COUNTED) and len(raw) <= _MAX_RECURRING_INERT and scanner.policy.plans.recurs(hash(raw) ^ slot.salt):
+    if next(_IS_COUNTED) and len(raw) <= _MAX_RECURRING_INERT and _recurs(scanner, slot, raw):
         scanner.policy.plans.add_outcome(slot, raw, None)
     scanner.kept_texts.append(raw)
     return raw
@@ -123,8 +128,10 @@ def _search(scanner: Scanner, slot: Slot, raw: str, text: str) -> str:
     """Does what `Scanner.search_text` does. For an id, a link or an address, the patterns in it decide that."""
     match = _usual_form(text)
     has_echo = scanner.echoes and scanner.echoes.occurs_in(text)
-    if match is None or has_echo or slot.codec is json.NUMBER or next(_IS_COUNTED):
+    if match is None or has_echo or slot.codec is json.NUMBER:
         return _by_scan(scanner, slot, raw)
+    if next(_IS_COUNTED) and _recurs(scanner, slot, raw):
+        return reuse_outcome(scanner, slot, raw, find_outcome(scanner, slot, raw))
     node, form = slot.node, match.lastgroup
     if form in ("id", "email") or scanner.policy.has_user_patterns:
         patterns = scanner.policy.patterns.occurring_in(text)
