@@ -21,6 +21,7 @@ Pairs = list[tuple[str, str]]
 _BINARY = re.compile(r"(?i)(?:image/(?!svg)|audio/|video/|font/|application/(?:pdf|zip|gzip|wasm|x-protobuf|grpc))")
 _TEXT_ENCODINGS = ("", "utf-8", "utf8", "text", "none", "identity")
 _SURROGATE = re.compile("[\ud800-\udfff]")  # what is left of a byte or a character that could not be decoded
+_NOT_TEXT = re.compile("[\0-\x08\x0e-\x1a\x80-\x9f\ufffd]")  # what bytes look like once they are taken for text
 _BASE64 = re.compile(r"[\w+/-]{8,}+={0,2}", re.ASCII)
 _CHUNKS = re.compile(r'\[\s*+"[\w+/=]*+"(?:,\s*+"[\w+/=]*+")*+\s*+\]', re.ASCII)
 _URL_SAFE_TO_STANDARD = str.maketrans("-_", "+/")
@@ -51,8 +52,8 @@ class BodyReader:
         self._limit = limit
         self._attachments = attachments
 
-    def read(self, stored: Content, headers: Headers) -> bytes | Body:
-        size = int(number(stored.size))
+    def read(self, stored: Content, headers: Headers, stated_size: int = 0) -> bytes | Body:
+        size = int(number(stored.size)) or stated_size
         if stored.text == ELIDED:
             return Body(omitted=Reason.TOO_LARGE, bytes=size)
         if stored.omitted:
@@ -66,7 +67,7 @@ class BodyReader:
 
     def read_posted(self, posted: Content, headers: Pairs, size: int) -> bytes | Body:
         """Reads a request's body, of which `size` is the stated one or 0. It may add a boundary to `headers`."""
-        body = self.read(posted, headers)
+        body = self.read(posted, headers, size)
         if isinstance(body, bytes) and (start := _HEADERS_IN_TEXT.match(body)):
             return body[start.end() :] if int(start[1]) == len(body) - start.end() else body
         if body or not posted.params:
@@ -98,9 +99,13 @@ def _decode(stored: Content, headers: Headers, size: int) -> bytes:
         return _decode_binary(text, encoding)
     if (unlabelled := _decode_unlabelled(text, headers, size)) is not None:
         return unlabelled
-    if not text.isascii() and (_BINARY.match(header(headers, "content-type")) or _SURROGATE.search(text)):
-        raise ValueError("decoding has lost its bytes")
-    return entry.encode_body(text, headers)
+    data = entry.encode_body(text, headers)
+    if not text.isascii():
+        content_type = header(headers, "content-type")
+        is_suspect = len(data) != size and ("octet-stream" in content_type or _NOT_TEXT.search(text))
+        if is_suspect or _BINARY.match(content_type) or _SURROGATE.search(text):
+            raise ValueError("decoding has lost its bytes")
+    return data
 
 
 def _decode_binary(text: str, encoding: str) -> bytes:
@@ -115,7 +120,7 @@ def _decode_binary(text: str, encoding: str) -> bytes:
 
 
 def _decode_unlabelled(text: str, headers: Headers, size: int) -> bytes | None:
-    """Returns the bytes of hexadecimal or base64 that has no label, if its size or its compression proves that."""
+    """Returns the bytes of hexadecimal or base64 that has no label, if its size, compression or type proves that."""
     if not (_BASE64.fullmatch(text) or _CHUNKS.fullmatch(text)):
         return None
     coding = header(headers, "content-encoding")
@@ -129,7 +134,8 @@ def _decode_unlabelled(text: str, headers: Headers, size: int) -> bytes | None:
                 raise ValueError("damaged gzip") from None
         except ValueError:
             continue
-        if data and len(data) == size:
+        is_json = "json" in header(headers, "content-type") and data.startswith((b"{", b"["))
+        if (data and len(data) == size) or (is_json and not lenient.is_broken_json(data)):
             return data
     return None
 
@@ -163,7 +169,8 @@ def _multipart_body(params: Any, headers: Pairs) -> bytes | Body:
     if not (isinstance(params, list) and all(isinstance(param, dict) for param in params)):
         params = [{"name": name, "value": value} for name, value in lenient.parse_pairs(params)]
     for param in params:
-        if param.get("value") == "(binary)" or (param.get("fileName") and not param.get("value")):
+        value, file_name = param.get("value"), param.get("fileName")
+        if value == "(binary)" or (file_name and (not value or value == file_name)):
             return entry.not_recorded()
     content_type = header(headers, "content-type")
     declared = re.search(r'(?i)boundary="?([^";]+)', content_type)

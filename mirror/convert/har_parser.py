@@ -6,11 +6,13 @@ from typing import Any
 from msgspec import Struct, field
 
 from mirror.convert import entry, lenient
-from mirror.convert.entry import SAFE_METHODS, Entry, to_wire
+from mirror.convert.entry import MALFORMED, SAFE_METHODS, Entry, Skip, to_wire
 from mirror.convert.har_bodies import BodyReader, Content, encode_query, number
 from redact import Body, Request, Response
 from redact.model.headers import Headers, header
 
+_MAX_FRAMING = 64  # bytes that an empty body may take on the wire, once it is compressed and chunked
+_HOST_WITHOUT_SCHEME = re.compile(r"[\w-]++(?:\.[\w-]++)++(?:/|\Z)")
 _EMPTY_FILE = re.compile(rb'filename="[^"\r\n]{1,300}+"(?:\r\n[^\r\n]++){0,4}+\r\n\r\n\r\n--')
 
 
@@ -24,6 +26,7 @@ class HarRequest(Struct, rename="camel"):
     query_string: Any = None
     post_data: Content | str | None = None
     body_size: Any = None
+    body: Any = None  # It is not in the standard, so it only shows that there was one.
     exact: Any = field(name="_exact", default=None)
     # HTTP Toolkit has a binary body here, and says here that it left one out of `postData`.
     binary_content: Content | None = field(name="_content", default=None)
@@ -38,6 +41,7 @@ class _Response(Struct, rename="camel"):
     status: int | str | None = None
     headers: Any = None
     content: Content | None = None
+    body_size: Any = None
     error: Any = field(name="_error", default=None)
     failure: Any = field(name="_failureText", default=None)  # Playwright's name for the error
 
@@ -56,7 +60,7 @@ def to_entry(har_entry: HarEntry, request: Request, scheme: str, bodies: BodyRea
     response = har_entry.response
     if response and str(response.status).isdigit():
         headers = lenient.parse_headers(response.headers)
-        body = _reply_body(response.content or Content(), headers, bodies)
+        body = _reply_body(response, headers, bodies)
         reply = Response(int(response.status or 0), *entry.restore_compression(headers, body))
         is_whole = bool(headers) and not (response.error or response.failure)
     time = lenient.parse_time(har_entry.started_date_time)
@@ -66,6 +70,10 @@ def to_entry(har_entry: HarEntry, request: Request, scheme: str, bodies: BodyRea
 def to_request(har_request: HarRequest, bodies: BodyReader) -> tuple[Request, str]:
     """Returns the request and its URL's scheme. Raises Skip."""
     url = har_request.url
+    if url.startswith(("{{", "${")):
+        raise Skip(MALFORMED, "its URL begins with a variable that was not filled in")
+    if _HOST_WITHOUT_SCHEME.match(url):
+        url = f"http://{url}"
     if har_request.query_string and "?" not in url:
         listed = har_request.query_string
         query = listed.removeprefix("?") if isinstance(listed, str) else encode_query(lenient.parse_pairs(listed))
@@ -103,14 +111,16 @@ def _request_body(har_request: HarRequest, headers: list[tuple[str, str]], bodie
     return entry.not_recorded(size) if is_missing else body
 
 
-def _reply_body(content: Content, headers: Headers, bodies: BodyReader) -> bytes | Body:
+def _reply_body(response: _Response, headers: Headers, bodies: BodyReader) -> bytes | Body:
+    content = response.content or Content()
     size = number(content.size)
     body = bodies.read(content, headers)
     if body:
         is_missing = _is_cut_short(body, size)
     else:
         stated = entry.stated_length(headers)
-        is_size_unknown = content.text is None and not content.file and stated is None and content.size != 0
+        is_shown_empty = content.size == 0 and number(response.body_size) <= _MAX_FRAMING
+        is_size_unknown = content.text is None and not content.file and stated is None and not is_shown_empty
         is_missing = size > 0 or bool(stated) or is_size_unknown
     return entry.not_recorded(int(size)) if is_missing else body
 
@@ -125,16 +135,18 @@ def _lacks_uploaded_file(body: bytes | Body, size: int, headers: Headers) -> boo
 
 def _is_cut_short(body: bytes | Body, size: float) -> bool:
     """Browsers keep only the start of a large body. A little may be missing just because somebody masked a secret."""
-    return isinstance(body, bytes) and size > 1.1 * len(body) + 1024
+    if not isinstance(body, bytes) or size <= len(body):
+        return False
+    return size > min(1.1 * len(body) + 1024, 2 * len(body) + 256) or lenient.is_broken_json(body)
 
 
 def _announces_a_body(har_request: HarRequest, headers: Headers) -> bool:
     """Returns whether a write of unknown size shows any sign of a body."""
-    if har_request.body_status:
+    if har_request.body_status or har_request.body:
         return True
     if har_request.method.upper() in SAFE_METHODS or entry.stated_length(headers) is not None:
         return False
-    if har_request.body_size == 0:
-        return False
+    if har_request.body_size == 0:  # Some tools count only a stated length.
+        return bool(header(headers, "transfer-encoding"))
     posted_type = har_request.posted and har_request.posted.mime_type
     return bool(posted_type or header(headers, "content-type") or header(headers, "transfer-encoding"))

@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -67,6 +68,17 @@ def compact(data: bytes) -> bytes:
         return data
 
 
+def is_broken_json(data: bytes) -> bool:
+    """Returns whether data only begins like JSON, as a body that was cut short or replaced by `[FILTERED]` does."""
+    if not data.startswith((b"{", b"[")):
+        return False
+    try:
+        json.JSONDecoder(strict=False).raw_decode(data.decode("latin-1"))
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
 def require_utf8(data: bytes) -> None:
     """Raises Skip."""
     try:
@@ -129,7 +141,7 @@ def _parse_pair(item: Any) -> tuple[str, Any]:
 
 
 def parse_time(value: object) -> float | None:
-    """Returns seconds since the epoch, from RFC 3339, an access log's time, or a number in any unit down to ns."""
+    """Returns seconds since the epoch, from RFC 3339, an HTTP date, a log's time, or a number in any unit to ns."""
     return _parse_time(str(value)[:60])
 
 
@@ -142,7 +154,10 @@ def _parse_time(written: str) -> float | None:
             return next((seconds for seconds in candidates if seconds < _MAX_SECONDS), None)
         if match := _LOG_TIME.fullmatch(text):
             return _parse_log_time(match)
-        moment = datetime.fromisoformat(text.upper().replace("/", "-"))
+        if text[:1].isalpha():
+            moment = parsedate_to_datetime(text)
+        else:
+            moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" - ", " ").removesuffix(" UTC"))
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None

@@ -157,3 +157,41 @@ def test_an_attachment_is_never_a_hidden_file_or_one_outside_the_folder(read, tm
     (tmp_path / "link").symlink_to(outside)
     names = [str(outside), f"../{outside.parent.name}/secret", "link", ".env", "a\0"]
     assert bodies(read(har(*map(attached, names)))) == ["not_recorded"] * 5
+
+
+def test_base64_without_a_label_is_decoded_if_it_holds_the_json_that_its_type_promises(read):
+    posted = post("Content-Type: application/json", postData={"text": b64(REPLY)})
+    [entry] = read(har(with_content({"size": -1, "text": b64(REPLY)}) | {"request": posted["request"]}))
+    assert (entry.request.body, entry.reply.body) == (REPLY, REPLY)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        post("Transfer-Encoding: chunked", bodySize=0),
+        post(body="a=1"),
+        post(bodySize=900, postData={"text": "a=1"}),
+        post(bodySize=30, postData={"text": "[redacted]"}),
+        post(postData={"text": "\ufffdPNG"}),
+        post("Content-Encoding: deflate", postData={"text": "x\x9c\xabV"}),
+        post(bodySize=2, postData={"mimeType": "application/octet-stream", "text": "\xff\xfe"}),
+        post(postData={"mimeType": "multipart/form-data", "params": [{"name": "f", "fileName": "a", "value": "a"}]}),
+    ],
+)
+def test_a_body_that_the_writer_lost_or_damaged_is_unknown(read, entry):
+    assert bodies(read(har(entry))) == ["not_recorded"]
+
+
+def test_a_replacement_character_is_kept_if_the_size_shows_that_it_was_sent(read):
+    assert bodies(read(har(post(bodySize=3, postData={"text": "\ufffd"})))) == ["\ufffd".encode()]
+
+
+def test_a_reply_is_not_empty_if_much_was_transferred(read):
+    entry = with_content({"size": 0})
+    entry["response"]["bodySize"] = 500
+    assert read(har(entry))[0].reply.body.omitted == "not_recorded"
+
+
+def test_the_start_of_a_url_without_a_scheme_is_not_taken_for_a_path(read):
+    plain, unfilled = read(har(har_entry("shop.test/a"), har_entry("{{base}}/a")))
+    assert (plain.request.target, plain.request.headers, unfilled[1]) == ("/a", [("Host", "shop.test")], "malformed")
