@@ -160,6 +160,7 @@ class Source:
 
     def _take_survey(self, sample: list[tuple[int, RawEntry]]) -> Survey:
         survey = Survey()
+        self.problem = ""
         for line, raw in sample:
             entry = self.parse(raw, survey)
             if isinstance(entry, Entry):

@@ -19,7 +19,7 @@ def test_a_known_format_is_recognised_and_read(open_file, name):
     [entry] = [source.parse(raw) for _, raw in source.raw_entries()]
     headers = [pair for pair in (("Host", sample.host), ("User-Agent", sample.agent)) if pair[1]]
     assert entry.request == Request("GET", sample.target, headers, b"", [])
-    assert (entry.reply.status, entry.time, entry.is_whole) == (200, TIME, False)
+    assert (entry.reply.status, entry.time, entry.is_whole) == (200, sample.time, False)
     recognition = source.survey.recognition()
     assert (source.format, recognition.formats) == ("access log", [sample.format])
     assert ("host" in recognition.unknown, "query" in recognition.unknown) == (
@@ -178,3 +178,63 @@ def test_a_bad_format_string_is_refused(open_file, log_format, message):
 def test_a_file_that_does_not_match_the_format_string_is_refused(open_file):
     source = open_file(SAMPLES["combined"].text, log_format="$host|$request")
     assert "line 1, cannot be imported: it does not match --log-format" in str(source.refusal())
+
+
+NGINX = """'$remote_addr - $remote_user [$time_local] ' # the client's part\n  '"$request" $status $body_bytes_sent'"""
+APACHE = '"%h %l %u %t \\"%r\\" %>s %b"'
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        f"# ours\nlog_format main {NGINX};\naccess_log access.log main;",
+        f"main {NGINX}; # ours",
+        """'$remote_addr - - [$time_local] "$request" $status $a$b'""",
+        """'$remote_addr' '0.2.1 - - [$time_local] "$request" $status 12'""",
+        APACHE,
+        f"{APACHE} common",
+        f"logformat {APACHE} common".replace("%t ", "%t \\\n"),
+        f"CustomLog logs/access.log {APACHE}",
+        "%h %l %u %t &quot;%r&quot; %s %b",
+    ],
+)
+def test_a_format_may_be_pasted_with_what_surrounds_it(read, pasted):
+    [entry] = read(SAMPLES["common"].text, log_format=pasted)
+    assert (entry.request.target, entry.time) == (SAMPLES["common"].target, TIME)
+
+
+@pytest.mark.parametrize("separator", "\t|,;")
+def test_a_time_ends_at_any_separator(read, separator):
+    for variable, time in (("$time_local", "25/Dec/2026:10:00:00 +0000"), ("$time_iso8601", "2026-12-25T10:00:00Z")):
+        log_format = separator.join([variable, "$status", "$request"])
+        assert read(separator.join([time, "200", "GET /a HTTP/1.1"]), log_format=log_format)[0].time == TIME
+
+
+@pytest.mark.parametrize("log_format", ["{} $request_body $http_accept", "escape=none '{} $request_body'"])
+def test_a_body_that_may_be_cut_needs_its_size(read, log_format):
+    rest = " */*" if "accept" in log_format else ""
+    log = f'"POST /a HTTP/1.1" - a{rest}\n"POST /a HTTP/1.1" 1 a{rest}\n'
+    unsure, sure = read(log, log_format=log_format.format('"$request" $content_length'))
+    assert (unsure.request.body.omitted, sure.request.body) == ("not_recorded", b"a")
+
+
+@pytest.mark.parametrize(
+    ("line", "where"),
+    [
+        ("GET /a HTTP/1.1 200", "at its start"),
+        ("<GET /a b HTTP/1.1 200", "at or just after its variable 5, $server_protocol"),
+        ("<GET /a HTTP/1.1 200 x", "at its end"),
+    ],
+)
+def test_a_mismatch_says_where(open_file, line, where):
+    assert f"does not match --log-format {where}" in str(open_file(line, log_format="<%m %U%q %H %s").refusal())
+
+
+def test_a_write_whose_client_left_has_an_unknown_body(read):
+    [entry] = read(SAMPLES["envoy"].text.replace("GET", "DELETE").replace("200 - 0", "0 DC 0"))
+    assert entry.request.body.omitted == "not_recorded"
+
+
+def test_an_older_istio_s_host_is_read(read):
+    [entry] = read(SAMPLES["envoy"].entry.replace("200 - 0", '200 - "-" "-" 0') + " outbound|80||shop - default")
+    assert HOST in entry.request.headers

@@ -166,3 +166,80 @@ def test_a_value_of_any_type_costs_at_most_its_entry(open_file):
         source = open_file(first)
         results = [source.parse(json.dumps(damaged(item)).encode()) for item in entries * 8]
         assert {type(result) for result in results} == {Entry, Skip}
+
+
+@pytest.mark.parametrize("outer", ["meta", "Properties", "anything"])
+def test_an_entry_may_stand_inside_another_object(read, outer):
+    inner = {"req": {"method": "POST", "url": "/a?b=1", "body": {"n": 1}}, "res": {"statusCode": 201}}
+    line = {"level": "info", "timestamp": 1798192800, outer: inner}
+    [entry] = read(json_lines(line))
+    assert (entry.request.target, entry.request.body, entry.time) == ("/a?b=1", b'{"n":1}', 1798192800)
+    assert read(json_lines(GET, line))[1] == (2, "not_http")
+
+
+def test_a_program_s_other_messages_are_not_requests(read):
+    started = {"level": "info", "method": "POST", "path": "/a", "body": "x"}
+    messages = [started, {"@mt": "Loading", "RequestPath": "/a"}, {"note": "opened", "path": "/etc/app.conf"}]
+    *skipped, finished = read(json_lines(*messages, started | {"status": 201}))
+    assert (skipped, finished.reply.status) == ([(line, "not_http") for line in (1, 2, 3)], 201)
+    assert read(json_lines(started))[0].request.body == b"x"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"path": "/a", "uri": "http://shop.test/a?b=1"},
+        {"path": "/a", "uri": "/a?b=1", "status": 200},
+        {"http.method": "GET", "http.target": "/a", "http.url": "http://shop.test/a?b=1"},
+        {"httpRequest": {"httpMethod": "GET", "uri": "/a", "args": "b=1"}},
+        {"method": "GET", "url": "shop.test/a?b=1", "status": 200},
+    ],
+)
+def test_the_query_is_found_under_whichever_key_has_it(read, keys):
+    method = {"method": "GET"} if "path" in keys else {}
+    assert read(json_lines(method | keys))[0].request.target == "/a?b=1"
+
+
+@pytest.mark.parametrize(
+    "keys", [{"path": "/users/:id", "url": "/users/7"}, {"url": "/api/a"}, {"query": {"a": {"b": 1}}}, {"body": 12}]
+)
+def test_keys_that_allow_two_readings_are_not_guessed_at(read, keys):
+    assert read(json_lines(GET, GET | keys))[1] == (2, "ambiguous")
+
+
+def test_a_body_that_reads_have_too_may_be_the_reply_s(open_file, read):
+    log = json_lines(POST | {"body": "ok"}, GET | {"body": "ok"})
+    assert "line 1, cannot be imported: `body` may be the reply's" in str(open_file(log).refusal())
+    assert read(log, keys=["ignore=body"])[0].request.body.omitted == "not_recorded"
+    assert read(log, keys=["body=body"])[0].request.body == b"ok"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"body": "[FILTERED]", "status": 200},
+        {"request_body": '{"a": "b...', "status": 200},
+        {"body": "YT0x", "isBase64Encoded": True},
+        {"body": "YT0x", "encoding": "base64", "status": 200},
+    ],
+)
+def test_what_only_stands_for_a_body_is_not_sent(read, keys):
+    assert read(json_lines({"method": "POST", "path": "/a"} | keys))[0].request.body.omitted == "not_recorded"
+
+
+@pytest.mark.parametrize(
+    "time", ["Fri, 25 Dec 2026 10:00:00 GMT", "2026-12-25 10:00:00 +0000 UTC", "2026/12/25 - 10:00:00"]
+)
+def test_other_spellings_of_a_time(read, time):
+    assert read(json_lines(GET | {"time": time}))[0].time == 1798192800
+
+
+def test_pairs_are_read_like_json_keys(open_file, read):
+    line = 'router: at=info msg="x path=/b" method=GET path="/a?b=\\"" host=shop.test status=200\n'
+    entry, other = read(line + "at=info path=/etc/app.conf\n")
+    assert (entry.request.target, entry.request.headers, other) == ('/a?b="', [("Host", "shop.test")], (2, "malformed"))
+    assert open_file(line).survey.recognition().formats == ["logfmt"]
+
+
+def test_a_batch_of_spans_is_refused_by_name(open_file):
+    assert "it is an OTLP batch" in str(open_file(json_lines({"resourceSpans": []})).refusal())

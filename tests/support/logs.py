@@ -47,6 +47,7 @@ class Sample(NamedTuple):
     host: str = "shop.test"
     agent: str = AGENT
     target: str = TARGET
+    time: float | None = TIME
 
     @property
     def text(self):
@@ -68,6 +69,9 @@ SAMPLES = {
         f'{_COMMON} "-" "{AGENT}" 91 0.004 [shop-web-80] [] 10.0.0.3:80, 10.0.0.4:80 0, 12 0.001, 0.003 502, 200 9f6c',
         host="",
     ),
+    "uvicorn": Sample("Uvicorn", f"INFO:     192.0.2.1:5 - {_REQUEST} 200 OK", host="", agent="", time=None),
+    "morgan_tiny": Sample("morgan", f"GET {TARGET} 200 12 - 1.5 ms", host="", agent="", time=None),
+    "morgan_short": Sample("morgan", f"::1 - GET {TARGET} HTTP/1.1 200 - - 1.5 ms", host="", agent="", time=None),
     "traefik": Sample("Traefik", f'{_COMMON} "-" "{AGENT}" 7 "web@file" "http://10.0.0.3:80" 4ms', host=""),
     "traefik_json": Sample(
         "Traefik",

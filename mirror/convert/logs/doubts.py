@@ -42,11 +42,19 @@ class Doubts:
         spellings = set(map(spelling, ignored))
         keys = (_Key(position, without_wrapping(name)) for position, name in layout.unread.items())
         unread = [key for key in keys if spellings.isdisjoint(map(spelling, _outer(key.name)))]
-        self._keys = [key for key in unread if not any(map(_OTHER_SUBJECT.fullmatch, _words(key.name)))]
+        self._keys = [key for key in unread if not is_about_something_else(key.name)]
         self._named = {part: _named_like(self._keys, words) for part, words in _NAMES.items()}
         self._has_query = layout.has_whole_target or "query" in layout.keys
         self._is_request_log = layout.format is TABLE.request_log
+        self._unread = unread
         self.has_unread_keys = bool(unread)
+
+    def is_body_encoded(self, values: Sequence[Any]) -> bool:
+        """Returns whether an unread key speaks of base64, as `"isBase64Encoded": true` does."""
+        return any(
+            values[position] == "base64" or (values[position] is True and "base64" in name.lower())
+            for position, name in self._unread
+        )
 
     def check(self, values: Sequence[Any], fields: Mapping[str, Any]) -> None:
         """Raises Skip if the entry lacks a part, and an unread key may hold it."""
@@ -71,6 +79,10 @@ class Doubts:
 def printable_key(name: str) -> str:
     """Returns a key's name for a message, unless it may be data, as in an object that is keyed by addresses."""
     return name if _PRINTABLE_KEY.fullmatch(name) else "KEY"
+
+
+def is_about_something_else(name: str) -> bool:
+    return any(map(_OTHER_SUBJECT.fullmatch, _words(name)))
 
 
 def _refuse(part: str, name: str) -> None:

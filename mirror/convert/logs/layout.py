@@ -83,14 +83,20 @@ class Layout:
         if not is_read and self.lacks_query:  # Without its query, a write may do much more than it did.
             request.body = entry.not_recorded(size or 0)
         elif body:
-            is_cut_short = "body" in fields and isinstance(body, bytes) and len(body) < (size or 0)
-            if is_cut_short and not header(request.headers, "content-encoding"):
+            if isinstance(body, bytes) and not self._is_whole(body, size, request.headers, "body" in fields):
                 body = entry.not_recorded(size or 0)
             request.headers, request.body = entry.restore_compression(request.headers, body)
         elif size or (size is None and not is_read):
             request.body = entry.not_recorded(size or 0)
         elif method in _METHODS_WITH_BODY:
             request.headers = [*entry.without(request.headers, "content-length"), ("Content-Length", "0")]
+
+    def _is_whole(self, body: bytes, size: int | None, headers: Headers, is_as_sent: bool) -> bool:
+        """A logged body may be cut short, or be a placeholder. One that was parsed or decompressed has another size."""
+        if len(body) == size:
+            return True
+        is_shorter = is_as_sent and len(body) < (size or 0) and not header(headers, "content-encoding")
+        return not (is_shorter or self.format.may_cut_body or lenient.is_broken_json(body))
 
     def _body_size(self, headers: Headers, fields: Mapping[str, str], method: str, status: int | None) -> int | None:
         """Returns the size of the request's body, or None if the log does not show it."""
@@ -100,7 +106,8 @@ class Layout:
         counted = entry.parse_size(fields.get("body_size", ""))
         if stated is not None or counted:
             return stated or counted or 0
-        if status and status >= 400:  # The server may have answered before it read the body.
+        # The server may have answered, or the client may have left, before the body was read.
+        if (status and status >= 400) or fields.get("status") == "0":
             return None
         # nginx gives the length of a chunked body too, once it has read it.
         states_none = "content_length" in self.keys and method not in _METHODS_WITH_BODY

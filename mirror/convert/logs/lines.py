@@ -1,6 +1,7 @@
 """Reads the lines of a text log: in a known format, in that of `--log-format`, or under a W3C `#Fields` directive."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -29,6 +30,7 @@ _VIRTUAL_HOST = re.compile(
     r"|\A([\w.-]*[A-Za-z][\w.-]*+) [\da-fA-F.:]++ \S++ \S++ \Z",
     re.ASCII,
 )
+_LOGFMT_PAIR = re.compile(r'(?<!\S)([\w.@-]++)=(?:"((?:[^"\\]++|\\.)*+)"|(\S*+))')
 _W3C_VALUE = re.compile(r'"((?:[^"]++|"")*+)"(?= |\Z)|([^ ]++)')
 
 
@@ -52,9 +54,22 @@ class LinePattern:
         self._may_have_virtual_host = has_any_prefix and log_format.escape == "backslash"
         self._marker = escapes.MARKERS.get(log_format.escape)
         patterns = TABLE.common.variables | log_format.variables
-        expression = template.expression(captured, patterns, has_backslashes=log_format.escape == "backslash")
+        expressions = template.expressions(captured, patterns, has_backslashes=log_format.escape == "backslash")
         prefix = _ANY_PREFIX if has_any_prefix else _SHIPPER_PREFIX
-        self.match = re.compile(prefix + expression, re.ASCII | re.DOTALL).fullmatch
+        self._expressions = [prefix + expressions[0], *expressions[1:]]
+        self._variables = variables
+        self.match = re.compile("".join(self._expressions), re.ASCII | re.DOTALL).fullmatch
+
+    def place_of_mismatch(self, line: str) -> str:
+        """Says where a line that does not match stops doing so."""
+
+        def fails_by(column: int) -> bool:
+            return re.match("".join(self._expressions[: column + 1]), line, re.ASCII | re.DOTALL) is None
+
+        column = bisect(range(len(self._expressions)), False, key=fails_by)
+        if 0 < column < len(self._expressions):
+            return f"at or just after its variable {column}, ${self._variables[column - 1]}"
+        return "at its start" if column == 0 else "at its end: the line has more"
 
     def read(self, match: re.Match[str], limit: int) -> Entry:
         """Raises Skip."""
@@ -95,7 +110,10 @@ def user_pattern(written: str, user_keys: LogFormat) -> LinePattern:
     template, is_escaped, variables = parse_user_template(to_wire(written))
     escape = TABLE.log_format.escape if is_escaped else "none"
     variables = dict.fromkeys(("number", "protocol", *_UNKNOWN_COLUMNS), "") | variables  # Those are not nginx's.
-    log_format = msgspec.structs.replace(TABLE.log_format, escape=escape, variables=variables)
+    may_cut_body = template.may_cut_body(is_escaped)
+    log_format = msgspec.structs.replace(
+        TABLE.log_format, escape=escape, variables=variables, may_cut_body=may_cut_body
+    )
     pattern = LinePattern(template, [user_keys, log_format], log_format)
     parts = pattern.layout.keys
     if "request" not in parts and ("method" not in parts or TARGET_PARTS.isdisjoint(parts)):
@@ -104,6 +122,14 @@ def user_pattern(written: str, user_keys: LogFormat) -> LinePattern:
             "or with the method ($request_method, %m) and the path ($request_uri, $uri, %U)"
         )
     return pattern
+
+
+def logfmt_pairs(line: str) -> dict[str, str]:
+    """Returns the first value of each `key=value` or `key="value"` in a line."""
+    pairs: dict[str, str] = {}
+    for key, quoted, plain in _LOGFMT_PAIR.findall(line):
+        pairs.setdefault(key, plain or re.sub(r'\\(["\\])', r"\1", quoted))
+    return pairs
 
 
 def w3c_values(line: str, count: int) -> list[str]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mirror.convert import lenient, request_log
-from mirror.convert.entry import MALFORMED, NOT_HTTP, SAFE_METHODS, Entry, Skip, not_recorded, to_wire
+from mirror.convert.entry import AMBIGUOUS, MALFORMED, NOT_HTTP, SAFE_METHODS, Entry, Skip, not_recorded, to_wire
 from mirror.convert.logs.doubts import Doubts
 from mirror.convert.logs.formats import IGNORE, MAX_KEY, TABLE, TARGET_PARTS, LogFormat, find_parts, spelling
 from mirror.convert.logs.layout import BLANK, Layout, time_of
@@ -17,6 +17,14 @@ _MAX_KEYS = 2000  # of an entry, outside its headers, query and body
 _MAX_CACHED_KEYS = 200
 _OBJECT_PARTS = ("headers", "query", "body", "exact")  # Their values may be objects, whose keys are the request's own.
 _ADDRESS = re.compile(r"[\d.]+|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*")
+_MESSAGE_KEYS = frozenset({"level", "levelname", "loglevel", "severity", "mt"})  # Serilog's messages have `@mt`.
+_TARGET_KEYS = {
+    spelling(key)
+    for log_format in (*TABLE.formats, TABLE.common)
+    for part in ("target", "path", "url")
+    for key in log_format.keys.get(part, ())
+}
+_ANY_OBJECT = (TABLE.json, TABLE.request_log)
 _EMPTY: tuple[Any, ...] = (*BLANK, {}, [])
 
 
@@ -27,6 +35,7 @@ class Shape(NamedTuple):
     doubts: Doubts
     is_program_log: bool  # whether it has a log level, as the messages of a program have
     host_or_client: list[int]  # where a key is called `host`, which in Apache's logs holds the client's address
+    target_places: list[int]  # where a key has one of the usual names of a path or URL, whether it is read or not
 
     @property
     def is_request_log(self) -> bool:
@@ -39,6 +48,8 @@ class ObjectReader:
     def __init__(self, user_keys: LogFormat, limit: int) -> None:
         self._user_keys = user_keys
         self._limit = limit
+        self.has_statuses = False  # whether the file's requests are known to be logged with their status
+        self.has_reads_with_body = False
         self._cached_shape = lru_cache(256)(self._new_shape)
         formats = [user_keys, *TABLE.formats, TABLE.request_log, TABLE.common]
         self._whole_objects = {
@@ -73,16 +84,32 @@ class ObjectReader:
             if _ADDRESS.fullmatch(str(values[position])):
                 values[position] = None
         fields = layout.select(values, (None, "") if shape.is_request_log else _EMPTY)
+        has_method = not fields.keys().isdisjoint(("method", "request"))
+        # A program also logs a request when it begins, and with each message while it runs.
+        is_aside = self.has_statuses and "status" not in layout.keys and layout.format in _ANY_OBJECT
+        if is_aside and shape.is_program_log:
+            raise Skip(NOT_HTTP, "it is a message, not the entry that has the request's status")
+        if query := _query_elsewhere(shape, values, fields):
+            fields["query"] = query
         shape.doubts.check(values, fields)
-        if TARGET_PARTS.isdisjoint(fields) or (
-            shape.is_program_log and fields.keys().isdisjoint(("method", "request"))
-        ):
+        is_message = shape.is_program_log or (is_aside and shape.doubts.has_unread_keys)
+        if TARGET_PARTS.isdisjoint(fields) or (is_message and not has_method):
             raise Skip(NOT_HTTP, "it has no request")
+        if "body" in fields and not shape.is_request_log:
+            self._check_whose_body(layout, fields["body"])
         if "body" in fields and (shape.is_request_log or not isinstance(fields["body"], str)):
             fields["body"] = self._written_body(layout, data)
-        if shape.is_request_log:
-            return self._read_request(shape, fields, data)
-        return self._read_logged(layout, fields)
+        is_encoded = "body" in fields and shape.doubts.is_body_encoded(values)
+        result = self._read_request(shape, fields, data) if shape.is_request_log else self._read_logged(layout, fields)
+        if is_encoded:  # Redaction would not see what it holds.
+            result.request.body = not_recorded()
+        return result
+
+    def _check_whose_body(self, layout: Layout, body: object) -> None:
+        """Beside a status, a key that is only called `body` may hold the reply's body, or its size. Raises Skip."""
+        is_suspect = self.has_reads_with_body or isinstance(body, int | float)
+        if is_suspect and "body" not in self._user_keys.keys and spelling(layout.keys["body"][0]) == "body":
+            raise Skip(AMBIGUOUS, "`body` may be the reply's; pass --log-key body=body, or --log-key ignore=body")
 
     def _read_request(self, shape: Shape, fields: dict[str, Any], data: bytes) -> Entry:
         lenient.require_utf8(data)
@@ -102,7 +129,9 @@ class ObjectReader:
             headers, body = request_log.parse_body(fields.pop("body"), headers)
         if isinstance(fields.get("query"), dict):
             query = fields.pop("query")
-            if "?" not in str(fields.get("path", "")) + str(fields.get("url", "")):
+            if not any("?" in str(fields.get(part, "")) for part in TARGET_PARTS):
+                if any(isinstance(value, dict) for value in query.values()):
+                    raise Skip(AMBIGUOUS, "its query has nested objects, which do not show how it was written")
                 fields["query"] = request_log.encode_form(query)
         texts = {part: to_wire(value) if part == "body" else _as_text(value) for part, value in fields.items()}
         layout.unescape(texts)
@@ -123,7 +152,10 @@ class ObjectReader:
         ignored = [key for source in formats for key in source.keys.get(IGNORE, ())]
         is_host_mapped = "host" in self._user_keys.keys
         hosts = [position for position, name in enumerate(names) if spelling(name) == "host" and not is_host_mapped]
-        return Shape(layout, Doubts(layout, ignored), "level" in map(spelling, names), hosts)
+        is_program_log = not _MESSAGE_KEYS.isdisjoint(map(spelling, names))
+        target_keys = _TARGET_KEYS.difference(map(spelling, ignored))
+        targets = [position for position, name in enumerate(names) if spelling(name) in target_keys]
+        return Shape(layout, Doubts(layout, ignored), is_program_log, hosts, targets)
 
     def _format_of(self, names: tuple[str, ...]) -> LogFormat:
         spellings = set(map(spelling, names)).difference(map(spelling, self._user_keys.keys.get(IGNORE, ())))
@@ -133,6 +165,15 @@ class ObjectReader:
         parts = find_parts(names, [self._user_keys, TABLE.common])
         is_from_server = not parts.keys().isdisjoint(("status", "request", "target", "decoded_path", "body_size"))
         return TABLE.json if is_from_server or spellings.isdisjoint(("path", "url")) else TABLE.request_log
+
+
+def _query_elsewhere(shape: Shape, values: list[Any], fields: dict[str, Any]) -> str:
+    """Returns the query of a second key that has the same path, if the key that is read has none."""
+    path = fields.get("target") or fields.get("path") or fields.get("url")
+    if len(shape.target_places) < 2 or "query" in fields or not isinstance(path, str) or "?" in path:
+        return ""
+    others = (str(values[place]).partition("?") for place in shape.target_places)
+    return next((query.partition("#")[0] for before, _, query in others if query and before.endswith(path)), "")
 
 
 def _as_text(value: object) -> str:

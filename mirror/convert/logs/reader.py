@@ -1,5 +1,6 @@
 """Reads each entry of a log in the format that it has, and says what was recognised."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,11 +10,11 @@ from msgspec import Struct
 
 from mirror.config.access_log import AccessLogSettings
 from mirror.convert import lenient
-from mirror.convert.entry import MALFORMED, Entry, Skip, to_bytes
+from mirror.convert.entry import AMBIGUOUS, MALFORMED, SAFE_METHODS, Entry, Skip, to_bytes
 from mirror.convert.logs import lines
-from mirror.convert.logs.doubts import HOST_NAME, printable_key
+from mirror.convert.logs.doubts import HOST_NAME, is_about_something_else, printable_key
 from mirror.convert.logs.formats import MAX_KEY, TABLE, TARGET_PARTS, LogFormat
-from mirror.convert.logs.layout import Layout
+from mirror.convert.logs.layout import Layout, time_of
 from mirror.convert.logs.lines import LinePattern
 from mirror.convert.logs.objects import ObjectReader
 from redact.model.headers import header
@@ -23,6 +24,7 @@ W3C_FIELDS = b"#Fields:"
 _MAX_WRAPPINGS = 3  # of a line in the objects of log shippers
 _OBJECT_AFTER_PREFIX = re.compile(rb'\s\{\s*+"')
 _HOST_COLUMN = re.compile(rf'(?<![^ "=|{{])({HOST_NAME})(?::80|:443)?(?![^ "|}}])')
+_OTLP_KEYS = frozenset({"resourceSpans", "resourceLogs"})
 _UNKNOWN_TEXT = "other columns, which --log-format can name"
 
 
@@ -41,6 +43,9 @@ class Survey:
     def __init__(self) -> None:
         self.layouts = Counter[Layout]()
         self.patterns = Counter[LinePattern]()
+        self.inner_entries = 0  # how many stood inside another object
+        self.has_reads_with_body = False
+        self.is_logfmt = False
         self._has_host = False
         self._has_time = False
         self._has_virtual_host = False
@@ -59,6 +64,8 @@ class Survey:
     def note_entry(self, entry: Entry) -> None:
         self._has_host |= bool(header(entry.request.headers, "host"))
         self._has_time |= entry.time is not None
+        body = entry.request.body
+        self.has_reads_with_body |= entry.request.method in SAFE_METHODS and isinstance(body, bytes) and bool(body)
 
     def note_line(self, pattern: LinePattern, match: re.Match[str]) -> None:
         self.layouts[pattern.layout] += 1
@@ -84,6 +91,8 @@ class Survey:
         if self._has_unknown_text:
             unread.append(_UNKNOWN_TEXT)
         formats = list(dict.fromkeys(layout.format.name for layout in layouts))
+        if self.is_logfmt:
+            formats = ["logfmt" if name == TABLE.json.name else name for name in formats]
         return Recognition(formats, keys, self._unknown_parts(layouts), unread)
 
     def _unknown_parts(self, layouts: list[Layout]) -> list[str]:
@@ -123,9 +132,14 @@ class LogReader:
         self._has_user_format = bool(settings.format)
         self._patterns = [lines.user_pattern(settings.format, user_keys)] if settings.format else lines.known_patterns()
         self._is_user_format_json = self._patterns[0].is_json
+        self._reads_inner_entries = True
 
     def expect(self, survey: Survey) -> None:
-        """Tries the file's usual format first from now on."""
+        """Takes what the file's start has shown: its usual format is tried first from now on."""
+        self._objects.has_statuses = any("status" in layout.keys for layout in survey.layouts)
+        self._objects.has_reads_with_body = survey.has_reads_with_body
+        # Beside entries of another kind, these are likely to be the program's own calls.
+        self._reads_inner_entries = survey.inner_entries == survey.layouts.total()
         usual = next((pattern for pattern, _ in survey.patterns.most_common(1)), None)
         if usual is None or usual.layout.format.is_last_resort:
             return
@@ -147,9 +161,9 @@ class LogReader:
                     return result
         if not is_object:
             start = _OBJECT_AFTER_PREFIX.search(data) if data.endswith(b"}") else None
-            if start is None:
-                raise self._mismatch()
-            data = data[start.start() + 1 :]
+            data = data[start.start() + 1 :] if start else self._object_from_pairs(data)
+            if survey and not start:
+                survey.is_logfmt = True
         return self._read_object(data.removesuffix(b","), survey, wrappings)
 
     def read_w3c(self, directive: bytes, line: bytes, survey: Survey | None = None) -> Entry:
@@ -173,17 +187,44 @@ class LogReader:
                 line = document.get(key)
                 if isinstance(line, str) and self._may_be_entry(line):
                     return self.read(to_bytes(line).strip(), survey, wrappings + 1)
+            if not _OTLP_KEYS.isdisjoint(document):
+                raise Skip(AMBIGUOUS, "it is an OTLP batch; write each span or log record as an object of its own")
+            if self._reads_inner_entries and (key := self._key_of_inner_entry(document)):
+                result = self.read(lenient.raw_member(data, key), survey, wrappings + 1)
+                result.time = result.time or time_of(shape.layout.select(values))
+                if survey:
+                    survey.inner_entries += 1
+                return result
         if self._is_user_format_json:
-            raise self._mismatch()
+            raise self._mismatch(data)
         result = self._objects.read(shape, values, data)
         if survey:
             survey.layouts[shape.layout] += 1
         return result
 
+    def _object_from_pairs(self, line: bytes) -> bytes:
+        """Returns the JSON for a line of `key=value` pairs, as Lograge and Heroku write them. Raises Skip."""
+        pairs = {} if self._has_user_format else lines.logfmt_pairs(line.decode(errors="surrogateescape"))
+        if not self._is_whole_entry(pairs):
+            raise self._mismatch(line)
+        return to_bytes(json.dumps(pairs, ensure_ascii=False))
+
+    def _key_of_inner_entry(self, document: dict[str, Any]) -> str:
+        """Returns the key of the only object that is an entry itself, as `meta` or `context` may be."""
+        objects = (key for key, value in document.items() if isinstance(value, dict))
+        keys = [key for key in objects if not is_about_something_else(key) and self._is_whole_entry(document[key])]
+        return keys[0] if len(keys) == 1 else ""
+
+    def _is_whole_entry(self, document: dict[str, Any]) -> bool:
+        parts = self._objects.flatten(document)[0].layout.keys
+        return parts.keys() >= {"method", "status"} and not TARGET_PARTS.isdisjoint(parts)
+
     def _may_be_entry(self, line: str) -> bool:
         """Tells a wrapped line of the log from a program's other messages."""
         return self._has_user_format or '"' in line
 
-    def _mismatch(self) -> Skip:
-        problem = "it does not match --log-format" if self._has_user_format else "it is in no known format of log"
-        return Skip(MALFORMED, problem)
+    def _mismatch(self, line: bytes) -> Skip:
+        if not self._has_user_format:
+            return Skip(MALFORMED, "it is in no known format of log")
+        where = self._patterns[0].place_of_mismatch(line.decode("latin-1"))
+        return Skip(MALFORMED, f"it does not match --log-format {where}")

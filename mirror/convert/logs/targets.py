@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import quote, unquote_plus
+from urllib.parse import quote, unquote, unquote_plus
 
 from mirror.convert.entry import AMBIGUOUS, NOT_HTTP, Skip
 
 _REQUEST_LINE = re.compile(r"([A-Za-z][\w-]*+) ++(\S++(?= HTTP/[\d.]++\Z)|\S++.*?)(?: (?i:HTTP)/[\d.]++)?", re.A | re.S)
 _URL = re.compile(r"(?i)(https?|wss?)://(?:[^/?#@]*+@)?+([^/?#]*+)([^#]*+).*+", re.DOTALL)
+_HOST_AND_PATH = re.compile(r"[\w-]++(?:\.[\w-]++)++(?::\d++)?/", re.ASCII)  # as `$host$request_uri` gives
 _ONLY_DECODED = re.compile(r"[# ]|%(?![0-9A-Fa-f]{2})")  # No client sends these in a path.
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 _PLACEHOLDER = re.compile(r"\{[^{}]*+\}|\$default")
@@ -31,6 +32,9 @@ def method_and_target(fields: Mapping[str, str]) -> tuple[str, str]:
 
 def split_url(target: str) -> tuple[str, str, str]:
     """Returns a URL's scheme, its host, and its path with the query. Raises Skip."""
+    if _HOST_AND_PATH.match(target):
+        host, _, rest = target.partition("/")
+        return "", host, f"/{rest}"
     url = _URL.fullmatch(target)
     if url is None:
         if target != "*":
@@ -51,11 +55,25 @@ def _target_from_path(fields: Mapping[str, str]) -> str:
     url = fields.get("url", "")
     if not path or f"{path}?" in url:
         path = url or fields.get("request", "")
+    elif _are_different_paths(path, url):
+        raise Skip(AMBIGUOUS, "its path is not that of its URL; pass --log-key target=KEY for the one that was sent")
     if not path and "route" in fields:
         return _from_route(fields["route"])
-    if not (path.startswith("/") or _URL.match(path) or path == "*"):
+    if not (path.startswith("/") or _URL.match(path) or _HOST_AND_PATH.match(path) or path == "*"):
         raise Skip(NOT_HTTP, "it has no request")
     return _from_path(path, query) if path.startswith("/") else path
+
+
+def _are_different_paths(path: str, url: str) -> bool:
+    """A path may be a route such as `/users/:id`, or lack the prefix under which its application is mounted."""
+    whole = _URL.fullmatch(url)
+    in_url = whole[3] if whole else url
+    if not (path.startswith("/") and in_url.startswith("/")):
+        return False
+    decoded_url, *spellings = (
+        text.partition("?")[0] for text in (unquote(in_url, "latin-1"), path, unquote(path, "latin-1"))
+    )
+    return decoded_url not in spellings
 
 
 def _from_path(path: str, query: str) -> str:

@@ -4,7 +4,6 @@ A column ends where the text after it first occurs, and is never tried at anothe
 """
 
 import re
-import shlex
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -21,12 +20,19 @@ _APACHE_AS_NGINX = {
     "m": "${request_method}",
     "U": "${uri}",
     "q": "${question_mark}${args}",
+    "H": "${server_protocol}",
     "s": "${status}",
     "b": "${body_bytes_sent}",
     "B": "${body_bytes_sent}",
     "v": "${server_name}",
     "V": "${host}",
 }
+_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_CONFIG_WORD = re.compile(rf"""\s*+(?:#[^\n]*+\s*+)*+(?:{_QUOTED}|([^\s;'"]++))""", re.DOTALL)
+_APACHE_CONFIG = re.compile(r'(?is)(?:LogFormat\s++|CustomLog\s++(?:"[^"]*+"|\S++)\s++)"((?:[^"\\]|\\.)*+)"')
+_APACHE_STRING = re.compile(r'(?s)"((?:[^"\\]|\\.)*+)"(?:\s++[\w-]++)?')
+_NGINX_CONFIG = re.compile(r"""(?:log_format\s++[^\s'"]++\s++|[\w.-]++\s++(?='|escape=)|(?='|escape=))""")
+_COMMENT_LINES = re.compile(r"\A(?:#[^\n]*+\n\s*+)++")
 # A column that one of these variables follows at once ends at this character.
 _FIRST_CHARACTERS = {"is_args": "?", "question_mark": "?", "request_uri": "/", "uri": "/", "document_uri": "/"}
 _UNQUOTED_REQUEST = r"\S++ \S++ HTTP/[\d.]++|\S*+"
@@ -51,13 +57,23 @@ class Template(NamedTuple):
         names_and_literals = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
         return cls(start, [Column(plain or braced, after) for plain, braced, after in names_and_literals])
 
-    def expression(self, captured: Collection[int], variables: Mapping[str, str], has_backslashes: bool) -> str:
-        """Returns an expression with a group for each of the columns at the `captured` positions."""
+    def expressions(self, captured: Collection[int], variables: Mapping[str, str], has_backslashes: bool) -> list[str]:
+        """Returns one for the start and one for each column. Those at the `captured` positions have a group."""
         parts = [re.escape(self.start)]
+        unread = {place for place, column in enumerate(self.columns) if not variables.get(column.variable)}
+        unread.difference_update(captured)
         for position, column in enumerate(self.columns):
-            pattern = variables.get(column.variable) or self._pattern(position, has_backslashes)
-            parts += [f"({pattern})" if position in captured else f"(?:{pattern})", re.escape(column.after)]
-        return "".join(parts)
+            if not column.after and {position, position + 1} <= unread:
+                pattern = ""  # The next column takes the text of both.
+            else:
+                pattern = variables.get(column.variable) or self._pattern(position, has_backslashes)
+            parts.append((f"({pattern})" if position in captured else f"(?:{pattern})") + re.escape(column.after))
+        return parts
+
+    def may_cut_body(self, is_escaped: bool) -> bool:
+        """Returns whether a body could contain the text that ends its column, or a line break."""
+        ends = [column.after[:1] for column in self.columns if column.variable == "request_body"]
+        return not is_escaped or any(end not in ('"', "\t", "") for end in ends)
 
     def _pattern(self, position: int, has_backslashes: bool) -> str:
         variable, after = self.columns[position]
@@ -103,8 +119,8 @@ def parse_user_template(written: str) -> UserTemplate:
         raise UsageError(f"--log-format is over {MAX_TEMPLATE:,} characters")
     text, escape = _without_directive(written.strip())
     if escape != "default":  # An empty variable is then written as nothing.
-        text = text.replace("$is_args", "$question_mark")
-    text = text.replace('\\"', '"').replace("\\t", "\t").removesuffix("\\n").strip()
+        text = re.sub(r"\$is_args\b|\$\{is_args\}", "${question_mark}", text)
+    text = text.replace('\\"', '"').replace("&quot;", '"').replace("\\t", "\t").removesuffix("\\n").strip()
     variables: dict[str, str] = {}
     if not _NGINX_VARIABLE.search(text):
         text = _APACHE_DIRECTIVE.sub(lambda match: _apache_as_nginx(match[2], match[1], variables), text)
@@ -113,15 +129,21 @@ def parse_user_template(written: str) -> UserTemplate:
 
 def _without_directive(text: str) -> tuple[str, str]:
     """Returns the format string, and the value of nginx's `escape=`."""
-    if not re.match(r"log_format\s|LogFormat\s|'", text):
+    text = _COMMENT_LINES.sub("", text).replace("\\\n", "")
+    apache = _APACHE_CONFIG.match(text) or _APACHE_STRING.fullmatch(text)
+    if apache and apache[1] not in ("%r", "$request"):  # Quotes around only that are in the log too.
+        return apache[1], "default"
+    start = _NGINX_CONFIG.match(text)
+    if start is None:
         return text, "default"
-    try:
-        words = shlex.split(text.removesuffix(";"))
-    except ValueError:
-        raise UsageError("--log-format has a quote that is not closed") from None
-    if words[0] == "LogFormat":
-        return "".join(words[1:2]), "default"
-    strings = words[2:] if words[0] == "log_format" else words
+    strings = []
+    position = start.end()
+    while word := _CONFIG_WORD.match(text, position):
+        # A variable's name ends with its string.
+        strings.append(re.sub(r"\$(\w++)\Z", r"${\1}", "".join(word.groups(""))).replace("\\'", "'"))
+        position = word.end()
+    if text[position:].lstrip().startswith(("'", '"')):
+        raise UsageError("--log-format has a quote that is not closed")
     if strings and strings[0].startswith("escape="):
         return "".join(strings[1:]), strings[0].removeprefix("escape=")
     return "".join(strings), "default"
