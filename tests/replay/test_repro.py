@@ -8,7 +8,7 @@ import pytest
 
 from mirror.capture.reader import Capture
 from mirror.replay.repro.run import Repro
-from redact import Key, Redactor
+from redact import Key, Redactor, Response
 from tests.support.board import Board, Recorder, one_more_point
 from tests.support.fakes import FakeClock, FakeTarget, fake_transports
 from tests.support.pipeline import REDACTOR, settings_with
@@ -66,7 +66,7 @@ def test_it_sends_only_what_the_finding_needs_and_tells_a_fix_from_other_changes
     ]:
         outcome, lines = repro(tmp_path, finding_id, Board(500, fault), Board(300) if has_baseline else None)
         assert outcome.judgement.result == expected, outcome.judgement
-        assert lines == NEEDED or (expected == "not_exercised" and lines[:4] == NEEDED)
+        assert lines == NEEDED or (expected != "shows" and lines[:4] == NEEDED)
 
 
 def test_it_names_the_writes_that_it_needs_and_sends_none_of_them(tmp_path):
@@ -107,6 +107,80 @@ def test_equal_replies_prove_a_fix_only_if_they_have_the_data_that_showed_the_fi
     finding_id = find(tmp_path, recorder.records, response({"amount": 190, "lines": [1]}), old)
     outcome, _ = repro(tmp_path, finding_id, both_answer, old if both_answer == "unreachable" else both_answer)
     assert outcome.judgement.result == expected
+
+
+class Shop:
+    """A user sets a tax. `answer(tax)` is the reply to any other request, and no id links the two."""
+
+    def __init__(self, answer):
+        self._answer = answer
+        self._tax = 0
+
+    def __call__(self, request):
+        if request.target != "/tax":
+            return self._answer(self._tax)
+        self._tax = json.loads(request.body)["percent"]
+        return response({"ok": True})
+
+
+def csv(cell):
+    return Response(200, [("Content-Type", "text/csv")], f"net,tax\n100,{cell}\n".encode())
+
+
+def with_header(value):
+    return Response(200, [("Content-Type", "application/json"), ("X-Tax", str(value))], b"{}")
+
+
+def total(tax):
+    return response({"total": 100 + tax})
+
+
+def crash_if_taxed(tax):
+    return response({}, status=500) if tax else total(tax)
+
+
+def shop_finding(folder, line, old, faulty):
+    recorder = Recorder(Shop(total))
+    recorder.send("PUT /tax", percent=20)
+    recorder.send(line)
+    return find(folder, recorder.records, Shop(faulty), Shop(old))
+
+
+@pytest.mark.parametrize(
+    ("old", "faulty"),
+    [
+        (total, crash_if_taxed),
+        (csv, lambda tax: csv(2 * tax)),
+        (with_header, lambda tax: with_header(2 * tax)),
+        (lambda _tax: response({"net": 100}), lambda tax: response({"net": 100} | ({"tax": tax} if tax else {}))),
+    ],
+)
+def test_a_fault_that_needs_an_unlinked_write_is_not_taken_for_fixed(tmp_path, old, faulty):
+    finding_id = shop_finding(tmp_path, "GET /quote", old, faulty)
+    for candidate, expected in [(faulty, "shows"), (old, "fixed")]:
+        assert repro(tmp_path, finding_id, Shop(candidate), Shop(old))[0].judgement.result == expected
+
+
+@pytest.mark.parametrize(("line", "allowed"), [("POST /checkout", ["*"]), ("GET /quote", [])])
+def test_other_data_proves_no_fix_where_the_earlier_writes_cannot_be_made_up_for(tmp_path, line, allowed):
+    finding_id = shop_finding(tmp_path, line, total, crash_if_taxed)
+    outcome, _ = repro(tmp_path, finding_id, Shop(crash_if_taxed), Shop(total), candidate__allow_writes=allowed)
+    assert outcome.judgement.result == "not_exercised"
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        lambda _tax: response({"tags": ["new", "cost"], "total": 1}),
+        lambda _tax: response({"tags": ["new"], "total": 1, "cost": 2}),
+        lambda _tax: response({"tags": ["new"], "total": "1"}),
+    ],
+)
+def test_a_baseline_that_has_the_fault_too_proves_no_fix(tmp_path, faulty):
+    finding_id = shop_finding(tmp_path, "GET /quote", lambda _tax: response({"tags": ["new"], "total": 1}), faulty)
+    outcome, _ = repro(tmp_path, finding_id, Shop(faulty), Shop(faulty))
+    assert outcome.judgement.result == "not_exercised"
+    assert "baseline from before the change" in outcome.judgement.why
 
 
 def test_without_the_key_a_recorded_pseudonym_proves_no_fix_but_the_value_beside_it_does(tmp_path):

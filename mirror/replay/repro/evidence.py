@@ -10,6 +10,7 @@ from mirror.decide.facts import NoiseReason
 from mirror.decide.findings import FindingKey, finding_id
 from mirror.decide.places import parse_place
 from mirror.reasons import REFUSALS, Failure, Reason
+from mirror.replay.repro.likeness import is_alike_at, values_at
 from mirror.replay.repro.source import Sighting, find_difference
 from mirror.report.fold import DecidedRecord
 from mirror.sessions.reply_contents import filled_places
@@ -53,6 +54,7 @@ class NewExchange(NamedTuple):
     baseline_reply: Response | None
     has_writes: bool  # the targets were sent writes before it
     lacks_writes: bool  # but not every earlier one
+    omits_writes: bool  # one that is missing is allowed now, or was sent in the run that found the finding
     is_reordered: bool  # they were not sent in their recorded order
 
 
@@ -154,6 +156,13 @@ def _other_data(key: FindingKey | None, then: Sighting, now: NewExchange) -> Jud
     if missing and now.lacks_writes:
         return _lacks_data("has less data than the old version had then")
     place = key.place if key else "body"
+    if comparison and (faulty := comparison.replies.get("candidate")) and not is_alike_at(place, before, reply):
+        was_faulty = stored_response(faulty)
+        if was_faulty.status == reply.status and is_alike_at(place, was_faulty, reply):
+            why = "the baseline answers as the faulty version did; use a baseline from before the change"
+            return Judgement(Result.NOT_EXERCISED, why, may_need_writes=True)
+    if now.omits_writes and not (is_alike_at("body", before, reply) and is_alike_at(place, before, reply)):
+        return _lacks_data("was not sent every earlier write, and its reply is not the one that the old version gave")
     scope = parse_place(place) if place.startswith("$") else ()
     if key and key.kind == "added":
         scope = scope[:-1]
@@ -187,23 +196,12 @@ def _has_other_value(difference: Difference, reply: Response) -> bool:
     is_own = not _OWN_VALUE_TRAITS.isdisjoint(difference.traits) or traits.instant(expected) is not None
     if is_made_up or is_own or isinstance(expected, dict | list):
         return False
-    values: list[object] = [reply.document.json]
-    for step in parse_place(difference.place)[1:]:
-        values = [child for value in values for child in _children(value, step)]
-    return not any(value == expected or _is_excerpt(expected, value) for value in values)
+    return not any(value == expected or _is_excerpt(expected, value) for value in values_at(difference.place, reply))
 
 
 def _is_excerpt(stored: object, value: object) -> bool:
     """A difference holds only a part of a long text."""
     return isinstance(stored, str) and isinstance(value, str) and "…" in stored and stored.strip("…") in value
-
-
-def _children(value: object, step: str | None) -> list[object]:
-    if isinstance(value, list):
-        return value
-    if not isinstance(value, dict):
-        return []
-    return [value[step]] if step in value else list(value.values()) if step == ANY else []
 
 
 def _is_in_body(place: str) -> bool:

@@ -109,7 +109,7 @@ def _advice(outcome: Outcome, settings: Settings) -> Iterator[str]:
     if outcome.routes_to_allow:
         yield "It needs writes that are not allowed. If the targets have data of their own, add:"
         yield "  " + " ".join(f"--allow-writes {shlex.quote(route)}" for route in outcome.routes_to_allow)
-    elif outcome.judgement.may_need_writes and settings.candidate.allow_writes:
+    elif (outcome.judgement.may_need_writes or outcome.omits_writes) and settings.candidate.allow_writes:
         yield "To send every earlier write in its recorded order, reset the targets' data and add --all-writes."
     if outcome.untried_routes:
         yield f"The finding is on {pluralize(outcome.untried_routes, 'more route')}, which `replay --finding` sends."

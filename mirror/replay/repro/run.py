@@ -45,6 +45,7 @@ class Outcome:
     tried_ids: list[str] = field(default_factory=list)  # the records that once showed the finding
     routes_to_allow: list[str] = field(default_factory=list)  # the writes that were needed but are not allowed
     untried_routes: int = 0
+    omits_writes: bool = False
 
 
 class Repro:
@@ -118,6 +119,8 @@ class Repro:
                 outcome.judgement, outcome.deciding = judgement, attempt
             if judgement.result == Result.SHOWS:
                 return outcome
+        last = self._row(chosen[-1])
+        outcome.omits_writes = self._omits_writes(last, sender)
         outcome.untried_routes = len(by_cost) - len(chosen)
         if outcome.judgement.result == Result.NOT_EXERCISED:
             refused = (attempt.row for attempt in sender.attempts if attempt.reason == Reason.WRITE)
@@ -125,7 +128,10 @@ class Repro:
         return outcome
 
     async def _try(self, sighting: Sighting, sender: RecordSender, sends_all_writes: bool) -> tuple[Judgement, Attempt]:
-        """Sends what the exchange is known to depend on. If that settles nothing, a read gets all earlier writes."""
+        """Sends what the exchange is known to depend on. If the finding does not show, a read gets all earlier writes.
+
+        That holds even where it seems fixed: the fault may lie in data that the old version's reply does not show.
+        """
         row = self._row(sighting)
         if not self._is_allowed(row):  # What it depends on would be sent in vain.
             refused = [needed for needed in self._rows_for(row, sends_all_writes) if not self._is_allowed(needed)]
@@ -134,10 +140,15 @@ class Repro:
         judgement, attempt = await self._send_and_judge(sighting, self._rows_for(row, sends_all_writes), sender)
         is_read = row.kind != RequestKind.CHANGE
         has_refused = any(earlier.reason == Reason.WRITE for earlier in sender.attempts)
-        if judgement.may_need_writes and is_read and not has_refused and self._dependencies.lacks_writes(row):
+        seems_fixed = judgement.result == Result.FIXED
+        is_doubtful = self._omits_writes(row, sender) if seems_fixed else judgement.may_need_writes
+        if is_doubtful and is_read and not has_refused and self._dependencies.lacks_writes(row):
             rows = self._rows_for(row, with_all_writes=True)
             if len(rows) <= MAX_DEPENDENCIES:
-                judgement, attempt = await self._send_and_judge(sighting, rows, sender)
+                second = await self._send_and_judge(sighting, rows, sender)
+                # These writes come out of order, so other data after them says nothing against a fix.
+                if not seems_fixed or second[0].result == Result.SHOWS:
+                    judgement, attempt = second
         is_unstable = self._source.key is not None and self._source.key.kind == "unstable"
         for _ in range(_TRIES_IF_UNSTABLE - 1 if is_unstable and is_read else 0):
             if judgement.result == Result.FIXED:
@@ -163,9 +174,21 @@ class Repro:
             attempt.baseline_reply,
             has_writes=bool(writes),
             lacks_writes=self._dependencies.lacks_writes(row) or any(earlier.reason for earlier in writes),
+            omits_writes=self._omits_writes(row, sender),
             is_reordered=times != sorted(times),
         )
         return judge(self._wanted_id, self._source.key, sighting, now), attempt
+
+    def _omits_writes(self, row: Row, sender: RecordSender) -> bool:
+        """Tells whether an earlier write was left out that is allowed now, or that the finding's run did send."""
+        sent_ids = {attempt.row.id for attempt in sender.attempts if not attempt.reason}
+        earlier = (write for write in self._dependencies.writes if recorded_order(write) < recorded_order(row))
+        unsent = (write for write in earlier if write.id not in sent_ids and not write.reason)
+        return any(self._is_allowed(write) or self._was_sent(write) for write in unsent)
+
+    def _was_sent(self, row: Row) -> bool:
+        comparison = self._catalog.reader.record(row).comparison
+        return comparison is not None and comparison.outcome != "skipped"
 
     def _rows_for(self, row: Row, with_all_writes: bool) -> list[Row]:
         """Returns what has yet to be sent before the row, and then the row."""
