@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +22,7 @@ from mirror.replay.repro import saving
 from mirror.replay.repro.evidence import Result
 from mirror.replay.repro.printing import describe
 from mirror.replay.repro.run import Outcome, Repro
+from mirror.report.commands import saved_test_command
 from mirror.report.formats.phrases import pluralize, printable
 
 _EXIT_CODES = {Result.FIXED: 0, Result.SHOWS: 1, Result.NOT_EXERCISED: 3}
@@ -62,9 +62,5 @@ def _save(wanted_id: str, outcome: Outcome, run_name: str, folder: Path, setting
         yield "Nothing was saved, since these requests did not show the finding."
         return
     count = saving.save(outcome, key, run_name, folder, settings.capture)
-    command = f'mirror repro {wanted_id} --from {shlex.quote(str(folder))} --candidate "$CANDIDATE"'
-    if settings.baseline.url:
-        command += ' --baseline "$BASELINE"'
-    command += "".join(f" --allow-writes {shlex.quote(route.text)}" for route in settings.candidate.allow_writes)
     yield f"Wrote {pluralize(count, 'redacted record')} to {folder}. Read them before you commit them. The test is:"
-    yield f"  {command}"
+    yield f"  {saved_test_command(wanted_id, folder, settings)}"

@@ -42,6 +42,13 @@ def add_commands(
             finding.accept = " ".join(["mirror accept", finding.id, *accept_flags, "--reason TEXT"])
 
 
+def saved_test_command(finding_id: str, folder: Path, settings: Settings) -> str:
+    """Returns the command that runs a saved regression test, in any clone of the repository."""
+    invocation = settings.invocation.portable(["candidate", "baseline"] if settings.baseline.url else ["candidate"])
+    flags = [*_target_flags(invocation), *_file_flags(invocation, _REPRO_FILES)]
+    return " ".join(["mirror repro", finding_id, "--from", shlex.quote(_path(folder, invocation)), *flags])
+
+
 def general_repro(finding: Finding) -> str:
     """Returns the command in a form that is the same in every run."""
     return f'mirror repro {finding.id} --from "${{CAPTURE:?}}" --candidate "${{CANDIDATE:?}}"'

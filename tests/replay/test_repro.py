@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 
 import pytest
@@ -141,7 +142,7 @@ def crash_if_taxed(tax):
 
 def shop_finding(folder, line, old, faulty):
     recorder = Recorder(Shop(total))
-    recorder.send("PUT /tax", percent=20)
+    recorder.send("POST /tax", percent=20)
     recorder.send(line)
     return find(folder, recorder.records, Shop(faulty), Shop(old))
 
@@ -206,6 +207,19 @@ def test_a_finding_is_fixed_only_if_it_is_on_each_route(tmp_path):
     assert (outcome.judgement.result, lines) == ("shows", ["GET /orders", "GET /refunds"])
 
 
+@pytest.mark.parametrize("has_baseline", [True, False])
+def test_a_fix_that_covers_only_the_first_of_the_exchanges_is_none(tmp_path, has_baseline):
+    old, new = response({"count": 1}), response({"count": "1"})
+    recorder = Recorder(lambda _request: old)
+    for number in range(3):
+        recorder.send(f"GET /orders/{number}")
+    baseline = old if has_baseline else None
+    finding_id = find(tmp_path, recorder.records, new, baseline)
+    for target in ("/orders/0", "/orders/2"):
+        outcome, _ = repro(tmp_path, finding_id, lambda sent, t=target: new if sent.target == t else old, baseline)
+        assert outcome.judgement.result == "shows"
+
+
 @pytest.fixture
 def targets(upstream):
     """Returns the flags for two new targets."""
@@ -245,7 +259,11 @@ def test_a_saved_test_works_without_the_key_and_without_a_baseline(tmp_path, tar
     [finding] = mirror_json("replay", *capture, "--dir", tmp_path / "run", *targets(one_more_point))["findings"]
     saved = tmp_path / "saved"
     command = ("repro", finding["id"], "--from")
-    assert mirror(*command, tmp_path / "run", *targets(one_more_point), "--save", saved).returncode == 1
+    (tmp_path / "mirror.toml").touch()
+    saving = ("--save", saved, "--config", tmp_path / "mirror.toml")
+    result = mirror(*command, "run", *targets(one_more_point), *saving, cwd=tmp_path)
+    assert result.returncode == 1
+    assert re.search(r"--from saved --candidate .* --allow-writes '\*' --config mirror.toml\n$", result.stdout)
     text = "".join(path.read_text() for path in saved.iterdir())
     assert len(text.splitlines()) == 5
     assert str(tmp_path) not in text

@@ -31,6 +31,7 @@ from redact.model.places import CALL
 from redact.model.routes import Route
 
 MAX_ROUTES = 10  # of a finding, that are tried
+_MAX_OTHER_EXCHANGES = 50  # that are tried before a finding is called fixed
 _TRIES_IF_UNSTABLE = 10  # a reply that varies may be right by chance
 _NO_OUTBOUND = "the finding is in an outbound call, and those are not answered; pass --candidate-outbound HOST:PORT"
 _STRAY_WRITE = "the candidate made an outbound write that could be tied to no request, and so was not compared"
@@ -119,13 +120,35 @@ class Repro:
                 outcome.judgement, outcome.deciding = judgement, attempt
             if judgement.result == Result.SHOWS:
                 return outcome
-        last = self._row(chosen[-1])
-        outcome.omits_writes = self._omits_writes(last, sender)
+        if outcome.judgement.result == Result.FIXED and (found := await self._find_again(outcome.tried_ids, sender)):
+            outcome.judgement, outcome.deciding = found
+            outcome.tried_ids.append(outcome.deciding.row.id)
+            return outcome
+        outcome.omits_writes = self._omits_writes(self._row(chosen[-1]), sender)
         outcome.untried_routes = len(by_cost) - len(chosen)
         if outcome.judgement.result == Result.NOT_EXERCISED:
             refused = (attempt.row for attempt in sender.attempts if attempt.reason == Reason.WRITE)
             outcome.routes_to_allow = list(dict.fromkeys(row.route.partition("#")[0] for row in refused))
         return outcome
+
+    async def _find_again(self, tried_ids: list[str], sender: RecordSender) -> tuple[Judgement, Attempt] | None:
+        """Looks for the finding in its other exchanges, since a fix may cover only some of its cases."""
+        others = [other for route in self._source.sightings for other in route if other.record.id not in tried_ids]
+        others.sort(key=lambda other: recorded_order(self._row(other)))
+        for sighting in others[:_MAX_OTHER_EXCHANGES]:
+            row = self._row(sighting)
+            was_written = row.written and row.id in self._dependencies.picked_ids
+            has_later_writes = any(
+                earlier.row.written and recorded_order(earlier.row) > recorded_order(row) for earlier in sender.attempts
+            )
+            if was_written or (has_later_writes and self._settings.baseline.url is None):
+                continue  # A write is sent once, and a recorded reply does not show later writes.
+            rows = self._rows_for(row, with_all_writes=False)
+            if all(map(self._is_allowed, rows)):
+                judgement, attempt = await self._send_and_judge(sighting, rows, sender)
+                if judgement.result == Result.SHOWS:
+                    return judgement, attempt
+        return None
 
     async def _try(self, sighting: Sighting, sender: RecordSender, sends_all_writes: bool) -> tuple[Judgement, Attempt]:
         """Sends what the exchange is known to depend on. If the finding does not show, a read gets all earlier writes.
