@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from mirror.capture.requests import recorded_answer, restore_request
 from mirror.replay.catalog.catalog import Catalog
@@ -18,6 +19,7 @@ from mirror.replay.catalog.subjects import Ending, Wanted, wanted_by
 MAX_DEPENDENCIES = 1000  # of one request, direct or not
 _MAX_ALIKE = 20  # the latest writes that are taken for one subject, or for one route in a session
 _MAX_BEFORE_ENDING = 200  # the latest requests that are sent before the logout or the delete that would break them
+_MAX_ADMINS = 3  # sessions that may update one route for it to count as a setting of all users
 _ANY_OBJECT = -1
 
 
@@ -62,11 +64,19 @@ class Dependencies:
         # The flag is False for what is taken only because it is in the same session. If that rule applied to those as
         # well, it would take the whole session.
         pending = [(row, True)]
+        read_changes: set[int] = set()  # the subjects of the writes that the row may show, if it is a read
         for current, searches_session in pending:  # the list grows as dependencies are followed
             found = [(needed, searches_session) for needed in self._issuers(current, result)]
             if self.writes and (wanted := self._wanted_by(current)):
                 subjects = wanted.origins | wanted.changes if current is row else wanted.origins
                 found += [(write, searches_session) for write in self._writes_on(subjects, current)]
+                if current is row and not wanted.has_object:
+                    found += [(write, False) for write in self._shared_settings(row)]
+                if current is row and not row.written:
+                    read_changes = wanted.changes
+                elif current.written and not read_changes.isdisjoint(current.written.subjects):
+                    # A project's total counts its tasks, which are changed under paths of their own.
+                    found += [(write, False) for write in self._writes_on(wanted.to_created, row)]
                 if searches_session and (current is row or current.written):
                     found += [(write, False) for write in self._writes_in_session(current, wanted)]
             found += [(earlier, True) for earlier in self._broken_by(current) if is_due(earlier)]
@@ -106,6 +116,12 @@ class Dependencies:
                 if not is_about_another_object or not wanted.nearby.isdisjoint(write.written.subjects):
                     yield write
 
+    def _shared_settings(self, row: Row) -> Iterator[Row]:
+        """Yields the last update on each route that names no object, as that of a tax rate or a feature flag."""
+        for updates in self._updates_by_route.values():
+            if end := bisect_left(updates, recorded_order(row), key=recorded_order):
+                yield updates[end - 1]
+
     def _broken_by(self, row: Row) -> list[Row]:
         if row.written is None or row.written.ends == Ending.NOTHING or row.reason:
             return []
@@ -136,6 +152,16 @@ class Dependencies:
             if write.session:
                 by_session[write.session][write.route].append(write)
         return by_session
+
+    @cached_property
+    def _updates_by_route(self) -> dict[str, list[Row]]:
+        """Has the PUTs and PATCHes that name no object, unless so many sessions send them that each has its own."""
+        by_route: dict[str, list[Row]] = defaultdict(list)
+        for write in self.writes:
+            if write.written and not write.written.has_object and write.route.startswith(("PUT ", "PATCH ")):
+                by_route[write.route].append(write)
+        shared = (item for item in by_route.items() if len({write.session for write in item[1]}) <= _MAX_ADMINS)
+        return dict(islice(shared, _MAX_ALIKE))
 
     @cached_property
     def _rows_by_ended_thing(self) -> dict[str | int | None, list[Row]]:

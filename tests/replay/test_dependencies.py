@@ -97,6 +97,36 @@ def test_a_missed_dependency_gives_neither_a_pass_nor_a_finding(tmp_path, has_ba
     assert (report["verdict"], report["findings"]) == ("inconclusive", [])
 
 
+def test_a_read_brings_the_writes_to_what_was_created_within_its_object(tmp_path):
+    def cards():
+        ids = iter([70, 81, 92, 93])
+        return lambda request: response({"id": next(ids)} if request.target.endswith("s") else {"left": 0})
+
+    recorder = Recorder(cards())
+    for line in ("POST /boards", "POST /boards/70/cards", "POST /boards", "POST /boards/92/cards"):
+        recorder.send(line)
+    for line in ("POST /cards/81/finish", "POST /cards/93/finish", "GET /boards/70/summary"):
+        recorder.send(line)
+    inputs = PlanInputs(filtered_ids={recorder.records[-1].record.id})
+    candidate, baseline = FakeTarget(cards()), FakeTarget(cards())
+    replay_records(tmp_path, recorder.records, candidate, baseline, inputs=inputs, **WRITES)
+    assert [line for line in candidate.lines if line.startswith("POST")] == [
+        "POST /boards",
+        "POST /boards/70/cards",
+        "POST /cards/81/finish",
+    ]
+
+
+@pytest.mark.parametrize(("users", "expected"), [(1, 1), (4, 0)])
+def test_a_read_that_shows_no_object_brings_a_setting_that_few_users_change(tmp_path, users, expected):
+    recorder = Recorder()
+    for number in range(users):
+        recorder.send("PUT /settings", recorder.log_in(f"user{number}"), unit="hours")
+    recorder.send("GET /stats", recorder.log_in("bob"))
+    _, lines = replay_last(tmp_path, recorder)
+    assert lines.count("PUT /settings") == expected
+
+
 def logged_in_reads():
     recorder = Recorder(lambda _request: response({"ok": True}))
     for number in range(20):

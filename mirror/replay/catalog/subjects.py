@@ -52,6 +52,7 @@ class Wanted(NamedTuple):
     nearby: set[int]  # the writes to and below its path, which count only within its session
     siblings: set[int]  # for a create, the writes to other objects of its collection
     has_object: bool  # it shows by which objects its reply is determined
+    to_created: set[int]  # for a write, the later writes to what it made
 
 
 class _Exchange:
@@ -78,6 +79,12 @@ class _Exchange:
         path_ids = [field for field in self.request_ids if field.steps[0] == "path"]
         return path_ids[-1:] or list(filter(names.is_bare_id, self.request_ids))
 
+    @property
+    def new_ids(self) -> list[Field]:
+        """The ids of what the exchange made, if it is a write."""
+        own_texts = {field.text for field in self.request_ids}
+        return [field for field in self.reply_ids if _is_id_of_reply(field) and field.text not in own_texts]
+
     def qualified(self, fields: Iterable[Field]) -> Iterator[str]:
         for field in fields:
             if names.is_distinctive(field.text):
@@ -96,8 +103,7 @@ def object_of(target: str) -> int:
 def written_by(request: Request, reply: Response | None) -> Written:
     exchange = _Exchange(request, reply)
     own_ids = exchange.own_ids
-    own_texts = {field.text for field in exchange.request_ids}
-    new_ids = [field for field in exchange.reply_ids if _is_id_of_reply(field) and field.text not in own_texts]
+    new_ids = exchange.new_ids
     subjects = {
         *_hashes("made", exchange.qualified(new_ids)),
         *_hashes("changed", exchange.qualified(own_ids)),
@@ -130,13 +136,15 @@ def wanted_by(request: Request, reply: Response | None, is_write: bool) -> Wante
         if request.method != "POST" or was_refused:
             changes.update(_hashes("at", exchange.prefixes[-1:]))
         nearby, siblings = (below, set()) if was_refused else (set(), below)
-        return Wanted(origins, changes, nearby, siblings, bool(exchange.own_ids))
+        to_created = set(_hashes("changed", exchange.qualified(exchange.new_ids)))
+        return Wanted(origins, changes, nearby, siblings, bool(exchange.own_ids), to_created)
 
     shown = list(exchange.qualified(exchange.reply_ids))
     changes.update(_hashes("made", shown), _hashes("changed", shown), _hashes("named", named))
     if exchange.reply_ids:
-        return Wanted(origins, changes | set(_hashes("at", exchange.prefixes[-1:])), below, set(), True)
-    return Wanted(origins, changes | below, below, set(), bool(named))  # Nothing tells whose writes the reply shows.
+        return Wanted(origins, changes | set(_hashes("at", exchange.prefixes[-1:])), below, set(), True, set())
+    # Nothing tells whose writes the reply shows.
+    return Wanted(origins, changes | below, below, set(), bool(named), set())
 
 
 def _id_fields(message: Fields[Request] | Fields[Response]) -> list[Field]:
