@@ -17,6 +17,7 @@ from mirror.errors import UsageError
 _WAIT = 120  # seconds for a server to start, unless `replay.wait` is set
 _INDEX_AGE = 24 * 3600  # seconds; an index of an earlier commit is still useful
 _INDEX_BUDGET = "10m"
+_FRESH = "true"  # the reset command of a version that has just been restored: it does nothing
 
 
 @contextlib.contextmanager
@@ -43,8 +44,8 @@ def prepared(
                 stack.enter_context(serving(version, settings.ci, settings.replay.wait or _WAIT))
             settings = replace(
                 settings,
-                baseline=replace(settings.baseline, url=baseline.address),
-                candidate=replace(settings.candidate, url=candidate.address),
+                baseline=replace(settings.baseline, url=baseline.address, reset=settings.baseline.reset or _FRESH),
+                candidate=replace(settings.candidate, url=candidate.address, reset=settings.candidate.reset or _FRESH),
             )
         if settings.ci.index and not settings.replay.index and index.exists():
             settings = replace(settings, replay=replace(settings.replay, index=index))

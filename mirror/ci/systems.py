@@ -18,6 +18,10 @@ RUN_FOLDER = Path("mirror-run")
 _CODE_QUALITY_FILE = RUN_FOLDER / "code-quality.json"
 _MAX_ANNOTATIONS = 10  # of each level; GitHub shows no more for one step
 _FORK = "a fork's pull request gets no secrets. To replay it, push its commits to a branch of this repository"
+_NOT_UPLOADED = (
+    "The commands above need this run's records, which were not uploaded. "
+    "Run `mirror ci` in your own clone, and use the commands that it prints."
+)
 _DEPENDABOT = "Dependabot's runs get only Dependabot secrets. Add the capture's credentials to those too"
 
 
@@ -126,7 +130,7 @@ class GitHub(CiSystem):
 
     def download_advice(self, artifact: str) -> str:
         if not artifact:
-            return ""
+            return _NOT_UPLOADED
         command = ["gh", "run", "download", self._run_id, "--repo", self._repository, "--name", artifact]
         return (
             f"The commands above need this run's records: {code(shlex.join([*command, '--dir', str(RUN_FOLDER)]), 500)}"

@@ -102,6 +102,9 @@ def test_the_action_comments_annotates_and_leads_to_the_fix(project, upstream, t
     assert finding["changed_lines"][0]["file"] == "shop.py"
     repro = re.search("Reproduce: `(.*)`", comment)[1]
     assert re.fullmatch(r'mirror repro \S+ --from mirror-run/\w+ --candidate "\S+" --baseline "\S+"', repro)
+    _, *accept = shlex.split(re.search("If it is intended: `(.*)`", comment)[1])
+    assert mirror(*accept, cwd=elsewhere).returncode == 0
+    assert mirror("report", "mirror-run", cwd=elsewhere).returncode == 0
 
     broken = run_action(project, variables, restore="false", **inputs)
     assert broken.returncode == 2

@@ -98,6 +98,8 @@ def _finding(finding: Finding, values: bool) -> str:
         lines.append(f"Action: {finding.action}")
         if finding.repro:
             lines.append(f"Reproduce: {code(finding.repro, len(finding.repro))}")
+        if finding.accept:
+            lines.append(f"If it is intended: {code(finding.accept, len(finding.accept))}")
     return "\n  - ".join(lines)
 
 
