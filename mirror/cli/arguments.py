@@ -134,6 +134,7 @@ _INDEX = (
     Flag("budget", "replay.budget", "DURATION", "stop sending after this long; rare requests go first"),
     _MAX_REQUESTS,
     _WAIT,
+    _KEY_FILE,
     _IDENTITY,
 )
 FLAGS = {

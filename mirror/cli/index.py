@@ -12,6 +12,7 @@ import uvloop
 from mirror.capture.keyring import Keyring
 from mirror.capture.reader import Capture
 from mirror.cli.output import warn
+from mirror.cli.replay import redactor_for
 from mirror.cli.settings import settings_for
 from mirror.config.checks import check_targets
 from mirror.config.replay import ReplaySettings
@@ -83,7 +84,7 @@ def _send(settings: Settings, plan: Plan, is_traced: bool) -> tuple[IndexBuilder
         warn(warning)
     prepare_targets(settings)
     uvloop.run(check_baseline(settings.baseline, settings.baseline.connect_timeout))
-    indexer = Indexer(settings, plan, is_traced, warn)
+    indexer = Indexer(settings, plan, redactor_for(settings), is_traced, warn)
     uvloop.run(indexer.run(time.monotonic() + settings.replay.effective_budget, Interruption()))
     message = (
         f"{indexer.unserved} of {indexer.sent} requests were turned away or got no reply; "

@@ -30,9 +30,9 @@ class CoverageTracker:
     """Is told of each request that was compared, and gives the coverage that the report shows."""
 
     def __init__(
-        self, population: Population, changes: Changes | None, maps: Sequence[FileMap], has_index: bool = False
+        self, population: Population, changes: Changes | None, maps: Sequence[FileMap], index: Index | None = None
     ) -> None:
-        self._has_index = has_index
+        self._index = index
         self._population = population
         self._changes = changes
         self._all_routes = {group.route for group in population.groups}
@@ -47,6 +47,7 @@ class CoverageTracker:
         self._maps = maps
         self._held_blocks = 0  # that writes run which are not allowed
         self._held_paths: set[str] = set()  # the changed files that a map gives such writes for
+        self._turned_away_routes: set[str] = set()  # with a request that neither the index nor this replay has served
 
     def diff_hints(self) -> list[Hint]:
         """Returns the hints that lead ranking to the changed lines."""
@@ -59,11 +60,11 @@ class CoverageTracker:
         if paths:
             yield f"No replayable request is on the routes that replay.map gives for {list_first(paths, 3)}."
 
-    def add_held_writes(self, rows: Sequence[Row], index: Index | None) -> None:
+    def add_held_writes(self, rows: Sequence[Row]) -> None:
         """Takes the writes that are not allowed. The lines that they reach are reached, and will not be compared."""
         if self._changes is None:
             return
-        if index:
+        if index := self._index:
             traces = {trace for trace, _ in map(index.trace_of, rows) if trace is not None}
             self._held_blocks = union({int(index.traces[trace], 16) for trace in traces})
         routes = [route.partition("#")[0].split(" ", 1) for route in {row.route for row in rows}]
@@ -78,6 +79,12 @@ class CoverageTracker:
             self._compared_routes.add(group.route)
             self._compared_blocks |= group.blocks
             self._compared_groups[group] = None
+
+    def add_turned_away(self, row: Row) -> None:
+        """Takes a request that was not exercised. Unless the index has it, it may take any branch on its route."""
+        group = self._population.group_of(row)
+        if group and self._index and row.key not in self._index.requests:
+            self._turned_away_routes.add(group.route)
 
     def finding_lines(self) -> FindingLines:
         changes = self._changes.all if self._changes else []
@@ -128,12 +135,15 @@ class CoverageTracker:
         unsent = _LinesByPath(set)  # run only by requests that were not compared
         unreached = _LinesByPath(set)  # run by no request of the capture
         untraced_paths = set()
+        groups = self._population.groups
+        turned_away_blocks = union({group.blocks for group in groups if group.route in self._turned_away_routes})
         for change in self._changes.all:
             path = change.path
             is_held = path in self._held_paths
             is_traced = self._hints.is_traced(change)
             blocks = change.blocks if is_traced else 0
             routes = None if is_traced else self._mapped_routes[path]
+            is_run = blocks & (self._reachable_blocks | self._held_blocks) or change.nearby_blocks & turned_away_blocks
             if not change.lines or (routes is None and not is_traced):
                 if routes is None and not change.is_test_or_doc:
                     untraced_paths.add(path)
@@ -141,7 +151,7 @@ class CoverageTracker:
                 covered[path].update(change.lines)
                 if is_traced:
                     unsure[path].update(change.conditional_lines.intersection(change.lines))
-            elif routes or blocks & (self._reachable_blocks | self._held_blocks) or (routes == [] and is_held):
+            elif routes or is_run or (routes == [] and is_held):
                 unsent[path].update(change.lines)
             else:
                 unreached[path].update(change.lines)
@@ -159,7 +169,7 @@ class CoverageTracker:
             untraced=sorted(untraced_paths)[:MAX_FILES],
             stale=sorted(self._changes.stale_paths)[:MAX_FILES],
             guessed=self._population.guessed,
-            is_indexed=self._has_index,
+            is_indexed=self._index is not None,
         )
 
 

@@ -197,6 +197,8 @@ class ReplaySink:
         is_compared = comparison is not None and (comparison.outcome == "failed" or not comparison.reason)
         if is_compared:
             self._plan.coverage.add_compared(job.row)
+        elif comparison and comparison.reason == Reason.NOT_EXERCISED:
+            self._plan.coverage.add_turned_away(job.row)
         findings = ((key.kind, key.place, key.transition) for key in differences if not key.noise)
         self._stability.note_result(job.position or 0, findings, is_compared and job.is_draw)
         self._plan.unaccounted[self._plan.skip_reason(job.row)] -= 1

@@ -89,6 +89,7 @@ def _list_requests(plan: Plan, settings: Settings, logins: Logins, budget: Budge
             result.requests.append(PlannedRequest(row.id, request.method, request.target, pick.input, pick.why))
             if not logins.is_let_in(row, record):
                 result.without_credential += 1
+                plan.coverage.add_turned_away(row)
                 continue
             plan.coverage.add_compared(row)
             if pick.input == "random":

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import secrets
 from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from functools import cache
@@ -31,7 +30,7 @@ from mirror.replay.code.index import IndexBuilder, Source
 from mirror.replay.plan import Plan
 from mirror.replay.schedule import ReplayJob
 from mirror.sessions.tracker import Tracker
-from redact import Key, Redactor, Request
+from redact import Redactor, Request
 
 if TYPE_CHECKING:
     from mirror.pipeline.calls.outbound import Outbound
@@ -57,8 +56,11 @@ class _MiddlewareReply(Struct):
 class Indexer:
     """Runs the pipeline up to the correlate phase, with the baseline as its only target."""
 
-    def __init__(self, settings: Settings, plan: Plan, is_traced: bool, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, plan: Plan, redactor: Redactor, is_traced: bool, warn: Callable[[str], None]
+    ) -> None:
         """Unless `is_traced`, the baseline keeps its own coverage, and is only sent the requests."""
+        self._redactor = redactor  # nothing is stored, but a test credential may be chosen by a pseudonym
         self.builder = IndexBuilder()
         self.sources: dict[str, Source] = {}
         self.sent = 0
@@ -82,8 +84,7 @@ class Indexer:
             return
         from mirror.replay.calls import ReplayCalls  # it imports `cryptography`, which is slow
 
-        redactor = Redactor(Key(secrets.token_bytes(32)))  # nothing that it redacts is kept
-        calls = ReplayCalls(self._settings, self._clock, redactor, self._warn, first_target="baseline")
+        calls = ReplayCalls(self._settings, self._clock, self._redactor, self._warn, first_target="baseline")
         async with calls.answering(self._plan.catalog):
             await self._run(deadline, interruption, calls.outbound)
         for note in calls.notes():
@@ -97,6 +98,7 @@ class Indexer:
         pipeline = Pipeline(
             settings, self._clock, lambda *_: self._transport, tracker, None, schedule, self._sink, outbound=outbound
         )
+        tracker.configure(settings, self._redactor)
         pipeline.sender.methods.add_captured(self._plan.catalog.descriptors(), self._warn)
         try:
             await self._transport.start(self._on_credential_failure)

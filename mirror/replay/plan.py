@@ -70,8 +70,8 @@ class Plan:
 
         sends_duplicates = self.order == "recorded" or (settings.replay.exhaustive and inputs.repeat is None)
         self.population = Population(self.rows, settings, inputs.index, drop_duplicates=not sends_duplicates)
-        self.coverage = CoverageTracker(self.population, inputs.changes, settings.replay.map, inputs.index is not None)
-        self.coverage.add_held_writes([row for row in self.rows if row.reason == Reason.WRITE], inputs.index)
+        self.coverage = CoverageTracker(self.population, inputs.changes, settings.replay.map, inputs.index)
+        self.coverage.add_held_writes([row for row in self.rows if row.reason == Reason.WRITE])
         self.notes += self.coverage.notes()
         held_methods = HeldMethods()
         for route in {row.route for row in self.rows if row.is_held_method}:

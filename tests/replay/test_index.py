@@ -10,7 +10,8 @@ import pytest
 from mirror import middleware
 from tests.support.http import reply
 from tests.support.project import SHOP, TARGETS, Project
-from tests.support.replays import dry_run, targets
+from tests.support.records import write_capture
+from tests.support.replays import dry_run, gets, targets
 from tests.support.sidecar import mirror, mirror_json, read_records
 
 pytestmark = pytest.mark.long
@@ -60,6 +61,18 @@ def test_the_report_says_which_changed_lines_were_not_reached(project, tmp_path)
         printed = " ".join(mirror("report", tmp_path / "run", "--format", form).stdout.split())
         assert "no replayable request reaches" in printed
         assert "1 of 3 changed lines" in printed
+
+
+def test_a_branch_that_a_refused_request_may_take_is_unsent_unless_the_index_has_it(project, upstream, tmp_path):
+    project.make_index()
+    (tmp_path / "diff").write_bytes(project.edit("ValueError", "KeyError"))
+    (later := tmp_path / "later").mkdir()
+    capture = write_capture(later, gets(*TARGETS, "/price/99"))
+    flags = ["--diff", tmp_path / "diff", "--index", project.index]
+    for refused, kind in [("/price/99", "unsent"), ("/price/2", "unreached")]:
+        url = upstream(lambda seen, refused=refused: reply({}, status=403 if seen.target == refused else 200)).url
+        report = mirror_json("replay", *capture, "--baseline", url, "--candidate", url, *flags)
+        assert report["replay"]["coverage"]["lines"][kind] == [{"file": "shop.py", "lines": [[13, 13]]}]
 
 
 def test_a_stale_index_is_pointed_out(project):

@@ -120,6 +120,11 @@ def test_a_replay_finds_a_fault_on_a_route_that_only_the_admin_may_use(tmp_path,
         "/orders/2": None,
         "/admin/users": "Bearer admin-token",
     }
+    baseline = upstream(site(3))
+    (tmp_path / "empty.info").touch()
+    index = ("--baseline", baseline.url, "--lcov", "empty.info", "--key-file", "key", "--out", "index.gz")
+    mirror("index", "capture", "--config", "mirror.toml", *index, cwd=tmp_path)
+    assert "Bearer admin-token" in [sent.get("authorization") for sent in baseline.requests]
     without_key = mirror("replay", tmp_path / "capture", *targets)
     assert (without_key.returncode, "pass its --key-file" in without_key.stderr) == (3, True)
 
