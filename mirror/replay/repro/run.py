@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from mirror.capture.filter import Filter
 from mirror.capture.manifest import Manifest
@@ -203,11 +204,15 @@ class Repro:
         return judge(self._wanted_id, self._source.key, sighting, now), attempt
 
     def _omits_writes(self, row: Row, sender: RecordSender) -> bool:
-        """Tells whether an earlier write was left out that is allowed now, or that the finding's run did send."""
         sent_ids = {attempt.row.id for attempt in sender.attempts if not attempt.reason}
-        earlier = (write for write in self._dependencies.writes if recorded_order(write) < recorded_order(row))
-        unsent = (write for write in earlier if write.id not in sent_ids and not write.reason)
-        return any(self._is_allowed(write) or self._was_sent(write) for write in unsent)
+        unsent = (write for write in self._expected_writes if write.id not in sent_ids)
+        return any(recorded_order(write) < recorded_order(row) for write in unsent)
+
+    @cached_property
+    def _expected_writes(self) -> list[Row]:
+        """Has the writes that are allowed now, or that the finding's run did send."""
+        sendable = (write for write in self._dependencies.writes if not write.reason)
+        return [write for write in sendable if self._is_allowed(write) or self._was_sent(write)]
 
     def _was_sent(self, row: Row) -> bool:
         comparison = self._catalog.reader.record(row).comparison
