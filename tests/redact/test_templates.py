@@ -60,3 +60,29 @@ def test_a_shape_gets_its_template_by_itself_and_is_then_not_taken_apart(monkeyp
     monkeypatch.setattr(messages.MessageRedactor, "redact_response", None)
     assert redacted(0) == first
     assert "@mail.test" not in redacted(1000).body.text
+
+
+def json_exchange(content):
+    return Request("GET", "/settings"), Response(
+        200, [("Content-Type", "application/json")], json.dumps(content).encode()
+    )
+
+
+def test_a_label_that_varied_in_the_samples_is_still_read(monkeypatch):
+    runs = learn_at_once(monkeypatch)
+    redactor = with_policy()
+    for label in ["colour", "shade"] * 6:
+        assert "red_7" in redactor.exchange(*json_exchange({"key": label, "value": "red_7"})).response.body.text
+    assert runs
+    assert "red_7" not in redactor.exchange(*json_exchange({"key": "password", "value": "red_7"})).response.body.text
+
+
+def test_a_value_that_always_stayed_is_replaced_once_it_echoes_a_secret(monkeypatch):
+    runs = learn_at_once(monkeypatch)
+    redactor = with_policy()
+    for token in [f"ticket_{number}abc" for number in range(8)]:
+        assert "ord_81abc" in redactor.exchange(*json_exchange({"id": "ord_81abc", "token": token})).response.body.text
+    runs.clear()
+    body = redactor.exchange(*json_exchange({"id": "ord_81abc", "token": "ord_81abc"})).response.body
+    assert runs
+    assert "ord_81abc" not in body.text
