@@ -86,9 +86,9 @@ def _make_plan(scanner: Scanner, document: Document, outline: Outline, root: Pla
     joined_names = "\0".join([shape.joined_names for shape in walk.shapes])
     has_cryptic_names = any([shape.cryptic for shape in walk.shapes])  # noqa: C419  A list is faster.
     plan = Plan(list(filter(None, walk.slots)), indexes, joined_names, has_cryptic_names)
+    plan.labels = [labels._replace(indexes=[token_indexes[at] for at in labels.indexes]) for labels in walk.labels]
     cache = scanner.policy.plans
     if cache.recurs(hash((root, outline.skeleton, joined_names))):
-        plan.labels = [labels._replace(indexes=[token_indexes[at] for at in labels.indexes]) for labels in walk.labels]
         pick_names = picker(list(compress(token_indexes, map(not_, walk.slots))))
         names = pick_names(outline.strings)
         skeleton_size = size_of(outline.skeleton)

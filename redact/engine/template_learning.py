@@ -29,7 +29,7 @@ _FIRST_WAIT = 100  # exchanges of a shape, before its first sample
 _MIN_SAMPLES = 10
 _MIN_WAIT = 50  # exchanges that a template does not fit, before it is made again; this doubles each time
 _MAX_WAIT = 4096
-_BYTES_PER_CHARACTER = 16  # of the text: in a sample, a template and its compiled pattern
+_BYTES_PER_CHARACTER = 16  # of the text: in a template and its compiled pattern
 _VERBATIM_VALUE = r"[^\0]*+"
 
 _Action = Callable[[Scanner, Any, str], str]
@@ -37,7 +37,10 @@ _Action = Callable[[Scanner, Any, str], str]
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Template:
-    """Holds the text that the samples had in common, and what is done with each group of its pattern."""
+    """Holds the text that the samples had in common, and what is done with each group of its pattern.
+
+    That text is raw, so it must never be logged or stored.
+    """
 
     pattern: re.Pattern[str]
     actions: list[_Action]  # for each group; one takes its slot and its raw value
@@ -62,14 +65,15 @@ class _Sample(NamedTuple):
 
 
 class Learner:
-    """Holds the template of one shape, if it has one yet. Samples are raw, so it must never be logged or stored."""
+    """Holds the template of one shape, if it has one yet. Of its samples, it keeps only hashes."""
 
     def __init__(self, key: Hashable) -> None:
         self.template: Template | None = None
         self._key = key
         self._misses_to_wait = _FIRST_WAIT
         self._wait = _MIN_WAIT
-        self._sample: _Sample | None = None
+        self._literals_hash: int | None = None  # These two are of the last sample.
+        self._value_hashes: list[int] = []
         self._sample_count = 0
         self._varying: frozenset[int] = frozenset()  # the positions of the values that differed between samples
         self._splits_values = True  # whether each pair of a query or of cookies counts as a value
@@ -100,15 +104,16 @@ class Learner:
 
     def _add(self, sample: _Sample) -> bool:
         """Notes which values differ from those of the last sample, and tells whether all else is the same."""
-        earlier, self._sample = self._sample, sample
-        if earlier is None:
+        earlier_literals, self._literals_hash = self._literals_hash, hash(tuple(sample.literals))
+        earlier_values, self._value_hashes = self._value_hashes, [hash(value.raw) for value in sample.values]
+        if earlier_literals is None:
             return False
-        if earlier.literals != sample.literals:
+        if earlier_literals != self._literals_hash:
             self._varying = frozenset()
             self._splits_values = False
             return False
-        pairs = enumerate(zip(earlier.values, sample.values, strict=True))
-        self._varying |= {position for position, (old, new) in pairs if old.raw != new.raw}
+        pairs = enumerate(zip(earlier_values, self._value_hashes, strict=True))
+        self._varying |= {position for position, (old, new) in pairs if old != new}
         return True
 
 

@@ -33,11 +33,14 @@ def redact_by_template(
     # A value that is dropped takes more of the text with it, and a second pass looks at all the text.
     if scanner.policy.may_drop or scanner.echoes or not (scanner.runs_plans and messages.path.is_plain):
         return None
-    if response is None or not is_status_only(response):
-        return _redact(scanner, messages.path, request, response)
-    exchange = _redact(scanner, messages.path, request, None)
-    if exchange:
-        exchange.response = messages.redact_response(response)
+    status_only = response if response and is_status_only(response) else None
+    try:
+        exchange = _redact(scanner, messages.path, request, None if status_only else response)
+    except Exception:  # noqa: BLE001  Part by part, an error in a body costs only that body.
+        scanner.reset()
+        return None
+    if exchange and status_only:
+        exchange.response = messages.redact_response(status_only)
     return exchange
 
 

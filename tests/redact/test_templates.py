@@ -7,6 +7,8 @@ import pytest
 
 from redact import Request, Response
 from redact.engine import messages
+from redact.engine.scan import Scanner
+from redact.engine.template_learning import Learner
 from tests.support.plans import POLICIES, learn_at_once, steady_exchanges, without_plans
 from tests.support.redaction import VISA, with_policy
 
@@ -86,3 +88,44 @@ def test_a_value_that_always_stayed_is_replaced_once_it_echoes_a_secret(monkeypa
     body = redactor.exchange(*json_exchange({"id": "ord_81abc", "token": "ord_81abc"})).response.body
     assert runs
     assert "ord_81abc" not in body.text
+
+
+def setting(name, value):
+    return json_exchange({"key": name, "value": value})
+
+
+def test_a_label_binds_a_template_even_if_its_plan_was_too_rare_to_cache(monkeypatch):
+    runs = learn_at_once(monkeypatch)
+    redactor = with_policy()
+    cache = redactor._compiler.for_request("GET", []).plans
+    for _ in range(3):
+        redactor.exchange(*setting("password", "red_7"))
+    for number in range(12):
+        cache._clear_sightings()  # as other traffic does
+        redactor.exchange(*setting(["colour", "size"][number % 2], f"red_{number}"))
+    assert runs
+    assert "hunter_22" not in redactor.exchange(*setting("password", "hunter_22")).response.body.text
+
+
+def test_an_error_in_a_template_costs_the_body_and_not_the_record(monkeypatch):
+    runs = learn_at_once(monkeypatch)
+    planned, plain = with_policy(), without_plans({})
+    for number in range(8):
+        planned.exchange(*setting("colour", f"red_{number}"))
+    assert runs
+    search = Scanner.search_text
+    monkeypatch.setattr(Scanner, "search_text", lambda *args, **kw: 1 / 0 if " " in args[1] else search(*args, **kw))
+    redacted = planned.exchange(*setting("colour", "dark red"))
+    assert redacted.response.body.omitted == "redactor_error"
+    assert redacted == plain.exchange(*setting("colour", "dark red"))
+
+
+def test_no_value_that_came_once_is_kept_from_a_sample(monkeypatch):
+    runs = learn_at_once(monkeypatch)
+    redactor = with_policy()
+    for number in range(8):
+        redactor.exchange(*setting("token", f"k3Jd93Lx0aPq71Z{number}"))
+    assert runs
+    plans = redactor._compiler.for_request("GET", []).plans.plans.values()
+    [learner] = [plan for plan in plans if isinstance(plan, Learner)]
+    assert "k3Jd93Lx0aPq71Z" not in repr(vars(learner))
