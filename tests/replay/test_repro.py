@@ -162,6 +162,17 @@ def test_a_fault_that_needs_an_unlinked_write_is_not_taken_for_fixed(tmp_path, o
         assert repro(tmp_path, finding_id, Shop(candidate), Shop(old))[0].judgement.result == expected
 
 
+def test_a_fault_in_a_write_that_the_old_reply_gives_no_sign_of_shows_in_its_next_exchange(tmp_path):
+    old = Shop(lambda _tax: total(0))
+    recorder = Recorder(old)
+    recorder.send("POST /tax", percent=20)
+    recorder.send("POST /checkout", items=1)
+    recorder.send("POST /checkout", items=2)
+    finding_id = find(tmp_path, recorder.records, Shop(total), old)
+    outcome, lines = repro(tmp_path, finding_id, Shop(total), old)
+    assert (outcome.judgement.result, lines) == ("shows", ["POST /checkout", "POST /tax", "POST /checkout"])
+
+
 @pytest.mark.parametrize(("line", "allowed"), [("POST /checkout", ["*"]), ("GET /quote", [])])
 def test_other_data_proves_no_fix_where_the_earlier_writes_cannot_be_made_up_for(tmp_path, line, allowed):
     finding_id = shop_finding(tmp_path, line, total, crash_if_taxed)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -133,7 +134,10 @@ class Repro:
         return outcome
 
     async def _find_again(self, tried_ids: list[str], sender: RecordSender) -> tuple[Judgement, Attempt] | None:
-        """Looks for the finding in its other exchanges, since a fix may cover only some of its cases."""
+        """Looks for the finding in its other exchanges, since a fix may cover only some of its cases.
+
+        They get all earlier writes, up to the limit. For a write, which is sent only once, that is the only second try.
+        """
         others = [other for route in self._source.sightings for other in route if other.record.id not in tried_ids]
         others.sort(key=lambda other: recorded_order(self._row(other)))
         for sighting in others[:_MAX_OTHER_EXCHANGES]:
@@ -144,7 +148,10 @@ class Repro:
             )
             if was_written or (has_later_writes and self._settings.baseline.url is None):
                 continue  # A write is sent once, and a recorded reply does not show later writes.
-            rows = self._rows_for(row, with_all_writes=False)
+            earlier_writes = bisect_left(self._dependencies.writes, recorded_order(row), key=recorded_order)
+            rows = self._rows_for(row, with_all_writes=earlier_writes <= MAX_DEPENDENCIES)
+            if not all(map(self._is_allowed, rows)):
+                rows = self._rows_for(row, with_all_writes=False)
             if all(map(self._is_allowed, rows)):
                 judgement, attempt = await self._send_and_judge(sighting, rows, sender)
                 if judgement.result == Result.SHOWS:
