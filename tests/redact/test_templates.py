@@ -6,7 +6,7 @@ import random
 import pytest
 
 from redact import Request, Response
-from redact.engine import messages
+from redact.engine import messages, plans
 from redact.engine.scan import Scanner
 from redact.engine.template_learning import Learner
 from tests.support.plans import POLICIES, learn_at_once, steady_exchanges, without_plans
@@ -126,6 +126,17 @@ def test_no_value_that_came_once_is_kept_from_a_sample(monkeypatch):
     for number in range(8):
         redactor.exchange(*setting("token", f"k3Jd93Lx0aPq71Z{number}"))
     assert runs
-    plans = redactor._compiler.for_request("GET", []).plans.plans.values()
-    [learner] = [plan for plan in plans if isinstance(plan, Learner)]
+    cached = redactor._compiler.for_request("GET", []).plans.plans.values()
+    [learner] = [plan for plan in cached if isinstance(plan, Learner)]
     assert "k3Jd93Lx0aPq71Z" not in repr(vars(learner))
+
+
+@pytest.mark.long
+def test_the_same_by_a_template_while_the_caches_keep_overflowing(monkeypatch):
+    for name, limit in {"_MAX_SIGHTINGS": 60, "MAX_OUTCOME_BYTES": 40_000, "MAX_PLAN_BYTES": 600_000}.items():
+        monkeypatch.setattr(plans, name, limit)
+    runs = learn_at_once(monkeypatch)
+    planned, plain = with_policy(), without_plans({})
+    for request, reply in steady_exchanges(3000, seed=2):
+        assert planned.exchange(request, reply) == plain.exchange(request, reply), (request.target, request.body)
+    assert len(runs) > 100
