@@ -106,7 +106,7 @@ class GreedyCover:
     def _gain(self, group: RequestGroup) -> float:
         new_features = self._seen.new_in(group)
         gain = self._worth(new_features, group)
-        gain += _FIRST_IN_REPLAY_BONUS * self._worth(new_features & self._population.seen.new_in(group), group)
+        gain += _FIRST_IN_REPLAY_BONUS * self._worth(new_features - self._population.seen.for_group(group), group)
         new_blocks = group.blocks & self._unseen_blocks
         if new_blocks:
             gain += _BLOCK_WEIGHT * new_blocks.bit_count() + _FOCUS_WEIGHT * (new_blocks & self._focus).bit_count()

@@ -8,6 +8,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import filterfalse
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -68,7 +69,12 @@ class SeenFeatures:
         self._exercised |= features if group.is_served else features - request_features
 
     def new_in(self, group: RequestGroup) -> set[int]:
-        return set().union(*group.feature_sets) - (self._exercised if group.is_served else self._in_any)
+        seen = self.for_group(group)
+        return set().union(*filterfalse(seen.issuperset, group.feature_sets)) - seen
+
+    def for_group(self, group: RequestGroup) -> set[int]:
+        """Returns the features that would not be new in this group."""
+        return self._exercised if group.is_served else self._in_any
 
 
 class Population:
