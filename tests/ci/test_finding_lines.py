@@ -40,6 +40,7 @@ def test_only_the_changes_that_all_examples_reach_are_named():
 
 def test_without_an_index_one_change_is_named_as_a_guess_if_anything_points_to_it():
     changes = [Change("log.py", [3], "log(request)"), Change("price.py", [8], "total = 60"), Change("README.md", [1])]
+    changes.append(Change("mirror-accepted.toml", [2], 'place = "$.total"'))
     assert lines("status", [PRICE], changes) == []
     assert lines("status", [PRICE], changes, {"log.py": 0.4}) == ["log.py:3?"]
     assert lines("$.total", [PRICE], changes, {"log.py": 0.4}) == ["price.py:8?"]

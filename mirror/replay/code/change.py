@@ -7,7 +7,7 @@ from mirror.replay.code.patch import Hunk
 
 _TEST_OR_DOC_PATH = re.compile(
     r"(?i)(?:.*/)?(?:(?:tests?|__tests__|spec|docs?|\.github)/.*|test_[^/]*|[^/]*(?:_test|\.test|\.spec)\.\w+|[^/]*\.(?:md|rst)"
-    r"|(?:readme|changelog|changes|license)(?:\.txt)?)"
+    r"|(?:readme|changelog|changes|license)(?:\.txt)?|mirror-(?:accepted|noise)\.toml)"
 )
 
 
@@ -37,7 +37,7 @@ class Change:
 
     @property
     def is_test_or_doc(self) -> bool:
-        """Tells whether the file is named like a test or a page of the docs, and no request runs it."""
+        """Tells whether the file is named like a test, a doc or a file of `mirror`, and no request runs it."""
         return not self.file_blocks and is_test_or_doc_path(self.path)
 
 
