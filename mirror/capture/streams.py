@@ -115,7 +115,7 @@ def _decompress(
 def main_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     """Returns an archive's only file, or its only HAR file, beside which Playwright puts bodies. Raises ValueError."""
     members = [info for info in archive.infolist() if not (info.is_dir() or info.filename.startswith("__MACOSX/"))]
-    [member] = [info for info in members if info.filename.endswith(".har")] or members
+    [member] = [info for info in members if info.filename.lower().endswith(".har")] or members
     return member
 
 
@@ -123,7 +123,9 @@ def _open_zip(file: IO[bytes]) -> IO[bytes]:
     try:
         archive = zipfile.ZipFile(file)
         return archive.open(main_member(archive))
-    except (ValueError, OSError, RuntimeError, zipfile.BadZipFile):
+    except (OSError, zipfile.BadZipFile):
+        raise BadArchive("is a zip archive that is cut short or damaged, or that comes from a pipe") from None
+    except (ValueError, RuntimeError):
         raise BadArchive(
             "is a zip archive that does not hold just one readable file, or one HAR file; unpack it first"
         ) from None

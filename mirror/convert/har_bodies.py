@@ -134,8 +134,9 @@ def _decode_unlabelled(text: str, headers: Headers, size: int) -> bytes | None:
                 raise ValueError("damaged gzip") from None
         except ValueError:
             continue
-        is_json = "json" in header(headers, "content-type") and data.startswith((b"{", b"["))
-        if (data and len(data) == size) or (is_json and not lenient.is_broken_json(data)):
+        may_be_json = size != len(text) and "json" in header(headers, "content-type")
+        is_json = may_be_json and data.startswith((b"{", b"[")) and not lenient.is_broken_json(data)
+        if is_json or (data and len(data) == size):
             return data
     return None
 

@@ -66,22 +66,20 @@ class Source:
         self._limit = limit
         self._log_settings = log_settings
         self._max_entry = max(_MAX_ENTRY, 16 * limit)
-        with self._translate_errors():
+        self._attachments = Attachments(path, limit)
+        self.format: str | None = None
+        with self._translate_errors(), contextlib.ExitStack() as on_failure:
             self._raw = sys.stdin.buffer if str(path) == "-" else path.open("rb")
+            on_failure.callback(self.close)
             self.size = os.fstat(self._raw.fileno()).st_size if self._raw.seekable() else 0
             file = streams.unpack(self._raw, self._note_damage)
             start, self._file = streams.with_line_feeds(*streams.peek(file, _SAMPLE_SIZE))
-        self.is_empty = not start.strip()
-        self._is_encrypted = start.startswith(age.MAGIC)
-        self._has_nul = b"\0" in start
-        self._attachments = Attachments(path, limit)
-        self._is_multiline = is_multiline(start)
-        self.format: str | None = None
-        try:
+            self.is_empty = not start.strip()
+            self._is_encrypted = start.startswith(age.MAGIC)
+            self._has_nul = b"\0" in start
+            self._is_multiline = is_multiline(start)
             self.format = self._detect_format(start)
-        except UsageError:
-            self.close()
-            raise
+            on_failure.pop_all()
 
     @property
     def position(self) -> int:

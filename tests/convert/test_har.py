@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from mirror.errors import UsageError
 from tests.support.files import har, har_entry, pairs
 
 REPLY = b'{"email": "ann@mail.test"}'
@@ -195,3 +196,18 @@ def test_a_reply_is_not_empty_if_much_was_transferred(read):
 def test_the_start_of_a_url_without_a_scheme_is_not_taken_for_a_path(read):
     plain, unfilled = read(har(har_entry("shop.test/a"), har_entry("{{base}}/a")))
     assert (plain.request.target, plain.request.headers, unfilled[1]) == ("/a", [("Host", "shop.test")], "malformed")
+
+
+def test_base64_that_was_sent_as_such_is_kept(read):
+    entry = post("Content-Type: application/json", bodySize=len(b64(REPLY)), postData={"text": b64(REPLY)})
+    assert bodies(read(har(entry))) == [b64(REPLY).encode()]
+
+
+def test_an_archive_may_spell_har_in_capitals_and_is_said_to_be_cut_short(open_file, read):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr("A.HAR", har(attached("body")))
+        archive.writestr("body", REPLY)
+    assert bodies(read(data.getvalue())) == [REPLY]
+    with pytest.raises(UsageError, match="cut short"):
+        open_file(data.getvalue()[:-30])

@@ -243,3 +243,14 @@ def test_pairs_are_read_like_json_keys(open_file, read):
 
 def test_a_batch_of_spans_is_refused_by_name(open_file):
     assert "it is an OTLP batch" in str(open_file(json_lines({"resourceSpans": []})).refusal())
+
+
+def test_a_key_that_may_be_data_is_not_printed(open_file):
+    log = json_lines(GET | {"ann.lee@mail.test": 1, "Zq8xK1pa7V": 1, "order_123456": 1, "sha256": 1})
+    assert open_file(log).survey.recognition().unread == ["KEY", "sha256"]
+
+
+def test_a_log_of_paths_alone_is_said_to_lack_the_query_perhaps(open_file):
+    logs = (json_lines(GET), json_lines(GET, GET | {"path": "/a?b=1"}), json_lines(GET | {"query": ""}))
+    unknown = [" ".join(open_file(log).survey.recognition().unknown) for log in logs]
+    assert ["the log may leave it out" in parts for parts in unknown] == [True, False, False]

@@ -12,6 +12,7 @@ HOST_NAME = r"(?i:(?:[a-z0-9][a-z0-9-]{0,62}+\.){1,10}[a-z]{2,24}+)"
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PRINTABLE_KEY = re.compile(r"[@:]?[A-Za-z_][\w.:()-]{0,60}", re.ASCII)
+_LIKE_AN_ID = re.compile(r"\d{5}|\d\D++\d++\D++\d")
 _NAMES = {
     "query": {"query", "querystring", "qs", "args", "arguments", "params", "parameters", "search"},
     "body": {"body", "payload", "data", "postdata", "form", "content", "input", "params", "parameters"},
@@ -77,8 +78,8 @@ class Doubts:
 
 
 def printable_key(name: str) -> str:
-    """Returns a key's name for a message, unless it may be data, as in an object that is keyed by addresses."""
-    return name if _PRINTABLE_KEY.fullmatch(name) else "KEY"
+    """Returns a key's name for a message, unless it may be data, as in an object that is keyed by ids."""
+    return name if _PRINTABLE_KEY.fullmatch(name) and not _LIKE_AN_ID.search(name) else "KEY"
 
 
 def is_about_something_else(name: str) -> bool:

@@ -48,6 +48,7 @@ class Survey:
         self.is_logfmt = False
         self._has_host = False
         self._has_time = False
+        self._has_query = False
         self._has_virtual_host = False
         self._has_unknown_text = False
         self._unread_hosts: set[str] = set()
@@ -64,6 +65,7 @@ class Survey:
     def note_entry(self, entry: Entry) -> None:
         self._has_host |= bool(header(entry.request.headers, "host"))
         self._has_time |= entry.time is not None
+        self._has_query |= "?" in entry.request.target
         body = entry.request.body
         self.has_reads_with_body |= entry.request.method in SAFE_METHODS and isinstance(body, bytes) and bool(body)
 
@@ -97,9 +99,14 @@ class Survey:
 
     def _unknown_parts(self, layouts: list[Layout]) -> list[str]:
         logs = [layout for layout in layouts if layout.format is not TABLE.request_log]
+        lacks_query = any(layout.lacks_query for layout in logs)
+        has_only_paths = any(not layout.has_whole_target and "query" not in layout.keys for layout in logs)
         is_unknown = {
             "method (taken as GET)": any(layout.keys.keys().isdisjoint(("method", "request")) for layout in layouts),
-            "query": any(layout.lacks_query for layout in logs),
+            "query": lacks_query,
+            "query (no path has one, so the log may leave it out)": (
+                has_only_paths and not lacks_query and not self._has_query
+            ),
             "host": bool(logs) and not self._has_host,
             "other headers": any("headers" not in layout.keys for layout in logs),
             "body": bool(logs) and not any("body" in layout.keys for layout in layouts),
@@ -112,7 +119,8 @@ def _unread_keys(layout: Layout) -> Iterator[str]:
     """Names an object of which nothing was read as a whole. Deeper keys are left out, since they may be data."""
     partly_read = {name.partition(".")[0] for names in layout.keys.values() for name in names}
     for name in layout.unread.values():
-        steps = name.split(".")
+        is_address = "@" in name[1:] and ".@" not in name  # Its dots do not separate keys.
+        steps = [name] if is_address else name.split(".")
         yield printable_key(".".join(steps[:2]) if steps[0] in partly_read else steps[0])
 
 
