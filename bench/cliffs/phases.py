@@ -5,12 +5,13 @@ import contextlib
 import gc
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from bench.cliffs.bodies import Shape
 from mirror.capture.seal import Redacted, Sealer
 from mirror.config.load import RawSetting, load
+from mirror.config.settings import Settings
 from mirror.exchange import Answer
 from mirror.pipeline.clock import SystemClock
 from mirror.pipeline.job import Job
@@ -35,9 +36,11 @@ class _Candidate:
     """Implements `Transport`, and always gives one answer."""
 
     def __init__(self, shape: Shape, body: bytes) -> None:
-        self.fields = {}
         self._shape = shape
         self._body = body
+
+    def fields(self, _withheld: object) -> dict:
+        return {}
 
     def prepare(self, *_) -> Callable:
         async def send() -> Answer:
@@ -46,12 +49,12 @@ class _Candidate:
         return send
 
 
-class _NoPause(Schedule[Job]):
+class NoPause(Schedule[Job]):
     def plan_recheck(self, job: Job, pause: float) -> float:
         return 0
 
 
-class _Records(list[Redacted]):
+class Records(list[Redacted]):
     """Implements `Sink`. An exchange that gets no record is a fault of the benchmark's."""
 
     def write(self, job: Job, sealed: Redacted) -> None:
@@ -59,6 +62,10 @@ class _Records(list[Redacted]):
 
     def report_error(self, job: Job, error: BaseException) -> None:
         raise SystemExit(repr(error)) from error
+
+
+def settings_for(values: Mapping[str, object]) -> Settings:
+    return load(None, {}, [RawSetting(name, value, "benchmark") for name, value in (_URLS | dict(values)).items()])
 
 
 def _answer(shape: Shape, body: bytes) -> Answer:
@@ -78,15 +85,14 @@ def time_exchange(shape: Shape, expected: bytes, actual: bytes) -> Timing:
 
         return run
 
-    values = _URLS | dict(shape.settings)
-    settings = load(None, {}, [RawSetting(name, value, "benchmark") for name, value in values.items()])
+    settings = settings_for(shape.settings)
     sealer = Sealer(Redactor(Key(b"k" * 32), settings.redact.policy), "run", settings)
-    records = _Records()
+    records = Records()
 
     async def exchange() -> None:
         tracker = Tracker(settings, is_redacted=False)
         candidate = _Candidate(shape, actual)
-        pipeline = Pipeline(settings, SystemClock(), lambda *_: candidate, tracker, sealer, _NoPause(), records)
+        pipeline = Pipeline(settings, SystemClock(), lambda *_: candidate, tracker, sealer, NoPause(), records)
         phases = pipeline._phases
         for method in ("track", "correlate", "compare", "compare_recheck", "seal"):
             setattr(phases, method, timed(method.removesuffix("_recheck"), getattr(phases, method)))
