@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from itertools import compress, islice
+from itertools import compress, count, islice
 from operator import ne
 
 from mirror.sessions import extraction
 from mirror.sessions.extraction import MAX_FIELDS
-from mirror.sessions.field import Field, FieldKey, with_keys
+from mirror.sessions.field import FIRST_JSON_VALUE, Field, FieldKey, with_keys
 from mirror.sessions.layout import (
     Layout,
     Slot,
@@ -18,15 +18,19 @@ from mirror.sessions.layout import (
     shape_of,
     slot_field,
     token_name_indexes,
+    value_count,
 )
 from mirror.sessions.names import names_a_token
 from redact.model.content import Unreadable
 from redact.model.document import Document
+from redact.model.formats import json
 from redact.model.formats.outline import Outline
 from redact.model.lazy import cached_property
 from redact.model.tree import Malformed
 
 _LARGE_BODY = 4000  # characters, from which a shape seldom comes again, so only the parts that matter are walked
+_PARSED_FIRST = 2 * 1024 * 1024  # characters, in which most lists reach the limit on fields
+_MAX_SELECTED = 2000  # values of one body, beyond which it is little slower to extract all
 
 
 class BodyFields:
@@ -43,10 +47,10 @@ class BodyFields:
         if not self.text:
             return []
         outline = self._outline()
-        layout = outline and self._layout(outline)
-        if outline and layout:
-            return self._in_slots(outline, layout.all_slots)
-        return self._collect(extraction.body_fields(self.document))
+        slots = outline and self._all_slots(outline)
+        if outline and slots:
+            return self._in_slots(outline, slots)
+        return self._first_fields() or self._collect(extraction.body_fields(self.document))
 
     @cached_property
     def tokens(self) -> list[Field]:
@@ -106,6 +110,40 @@ class BodyFields:
                     pairs.append((field, counterpart))
         return pairs
 
+    @property
+    def is_worth_selecting(self) -> bool:
+        """Whether `selected` may be much faster than `all`."""
+        return len(self.text) > _LARGE_BODY and "all" not in self.__dict__
+
+    def selected(self, select: Callable[[list[str], list[str]], set[str]]) -> list[Field] | None:
+        """Returns the fields of only some values of a JSON body, with their pieces. Their keys are not valid.
+
+        `select` chooses among the body's distinct strings and its numbers. Returns None where `all` must be used, or is
+        no slower.
+        """
+        outline = self._outline()
+        if outline is None:
+            return None
+        strings = outline.strings
+        if "\\" in self.text:
+            strings = list(map(json.STRING.decode, strings))
+        chosen = select(list(set(strings)), outline.numbers)
+        wanted = set(compress(count(), map(chosen.__contains__, strings + outline.numbers)))
+        slots = self.slots_around(outline, sorted(wanted)) if len(wanted) <= _MAX_SELECTED else None
+        if slots is None:
+            return None
+        return self._in_slots(outline, Slots([slot for slot in slots if slot[0] in wanted], len(strings)))
+
+    def has_kept(self, other: "BodyFields", fields: list[Field]) -> bool:
+        """Whether the other body is JSON of this one's shape, with the same values for these `selected` fields."""
+        outline, other_outline = self._outline(), other._outline()
+        if not (outline and other_outline) or shape_of(outline) != shape_of(other_outline):
+            return False
+        values = other_outline.strings + other_outline.numbers
+        return all(
+            isinstance(field.within, int) and values[FIRST_JSON_VALUE - field.within] == field.raw for field in fields
+        )
+
     def slots_around(self, outline: Outline, wanted: list[int]) -> list[Slot] | None:
         """Returns at least the slots at these sorted indexes, and those under a token's name at one of them.
 
@@ -144,6 +182,22 @@ class BodyFields:
         if self._found_layout is None:
             self._found_layout = find_layout(self.document, outline)
         return self._found_layout
+
+    def _all_slots(self, outline: Outline) -> Slots | None:
+        """Leaves out those past the limit on fields. Returns None unless the body is valid JSON."""
+        if len(self.text) > MAX_FIELDS and value_count(outline) > MAX_FIELDS:
+            first = find_slots(self.document, outline, max_values=MAX_FIELDS + 1)
+            return None if first is None else Slots(first, len(outline.strings))
+        layout = self._layout(outline)
+        return layout.all_slots if layout else None
+
+    def _first_fields(self) -> list[Field] | None:
+        """Parses only the start of a very large body. Returns None unless that reaches the limit on fields."""
+        if len(self.text) <= 2 * _PARSED_FIRST or "multipart" in self.document.content_type.lower():
+            return None
+        start = Document.from_text(self.text[:_PARSED_FIRST], self.document.content_type)
+        fields = self._collect(extraction.body_fields(start))
+        return fields if len(fields) > MAX_FIELDS else None
 
     def _token_slots(self, outline: Outline) -> Slots | None:
         """Returns the slots that are named like tokens or may have such pieces, or None if the JSON is not valid."""

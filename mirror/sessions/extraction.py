@@ -5,7 +5,7 @@ import re
 import string
 from collections.abc import Container, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap
 
 from mirror.sessions.field import BODY, Field
 from mirror.sessions.layout import is_id_key
@@ -13,8 +13,8 @@ from mirror.sessions.names import MIN_WORD, names_a_token
 from redact.model import content
 from redact.model.document import Document
 from redact.model.edits import PLAIN, Codec
-from redact.model.formats import csv, events, form, graphql, html, json, multipart, plain, url
-from redact.model.formats.base import Confidence
+from redact.model.formats import csv, detection, events, form, graphql, html, json, multipart, plain, url
+from redact.model.formats.base import Confidence, Format
 from redact.model.formats.outline import Outline
 from redact.model.headers import split_basic
 from redact.model.places import TEXT, Steps
@@ -129,10 +129,12 @@ def body_fields(document: Document) -> Iterator[Field]:
     if lone_value := _LONE_ID_OR_TOKEN.fullmatch(text[:_MAX_LONE_VALUE_BODY]):
         yield _field(("$",), ("id",), (lone_value[1], lone_value.start(1), PLAIN), BODY)
         return
+    if all(starmap(_is_searched_as_text, detection.detect(document.source))):  # It need not be parsed.
+        yield whole_body(text)
+        return
     body_format, confidence, tree = document.tree
     is_json = body_format is json.FORMAT
-    # Fields get rewritten, so a format other than JSON must be declared: the server will go by that too.
-    if body_format in _SEARCHED_AS_TEXT or (confidence != Confidence.DECLARED and not is_json):
+    if _is_searched_as_text(body_format, confidence):
         yield whole_body(text)
     elif isinstance(tree, html.Page):
         yield from _page_fields(tree, text)
@@ -145,6 +147,11 @@ def body_fields(document: Document) -> Iterator[Field]:
         yield from fields
     else:
         yield from _tree_fields(tree, (body_format.root,), (), BODY)
+
+
+def _is_searched_as_text(body_format: Format, confidence: Confidence) -> bool:
+    """Fields get rewritten, so a format other than JSON must be declared: the server will go by that too."""
+    return body_format in _SEARCHED_AS_TEXT or (confidence != Confidence.DECLARED and body_format is not json.FORMAT)
 
 
 def _multipart_fields(body: multipart.Multipart) -> Iterator[Field]:
@@ -180,10 +187,12 @@ def _tree_fields(tree: Tree, steps: Steps, names: tuple[str, ...], within: int |
 
 
 def any_has_pieces(fields: list[Field]) -> bool:
-    may_have = [
-        field for field in fields if "," in field.text or "{" in field.text or field.text.startswith(_URL_STARTS)
-    ]
-    return any(map(pieces, may_have))
+    return any(pieces(fields[index]) for index in strings_with_pieces([field.text for field in fields]))
+
+
+def strings_with_pieces(texts: list[str]) -> list[int]:
+    """Returns the index of each text that may have `pieces`."""
+    return [index for index, text in enumerate(texts) if "," in text or "{" in text or text.startswith(_URL_STARTS)]
 
 
 def with_pieces(fields: list[Field], key_parts: Container[int | Field]) -> Iterator[Field]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from mirror.sessions import extraction
@@ -11,6 +11,7 @@ from mirror.sessions.body_fields import NO_BODY, BodyFields
 from mirror.sessions.field import BODY, FIRST_JSON_VALUE, REQUEST_TARGET, Change, Field, FieldKey, PlaceKey, with_keys
 from mirror.sessions.names import MIN_WORD, names_a_token
 from mirror.sessions.recent_headers import request_header_fields
+from mirror.sessions.store import SearchableStore
 from redact import Request, Response
 from redact.model import content, edits
 from redact.model.formats import form, json
@@ -97,6 +98,21 @@ class Fields(Generic[M]):
         if include_body and self.text and self._body_may_have(has_word):
             fields += self.body
         return fields
+
+    def selected_in_body(self, store: SearchableStore[Any]) -> list[Field] | None:
+        """Returns at least the body's fields that hold a key of the store, as `BodyFields.selected` does."""
+        if not self.in_body.is_worth_selecting:
+            return None
+        if not self._body_may_have(store.may_find):
+            return []
+
+        def select(strings: list[str], numbers: list[str]) -> set[str]:
+            texts = strings + numbers
+            with_pieces = (strings[index] for index in extraction.strings_with_pieces(strings))
+            chosen = {text for text in with_pieces if _may_have_word(text, store.may_find)}
+            return chosen.union(texts[index] for index in store.select(texts))
+
+        return self.in_body.selected(select)
 
     def with_changes(self, changes: Iterable[Change]) -> M:
         """Returns a copy of the message with the changes made, or the message itself if there are none."""

@@ -246,16 +246,25 @@ def _has_any(wanted: list[int], start: int, count: int) -> bool:
     return position < len(wanted) and wanted[position] < start + count
 
 
-def find_slots(document: Document, outline: Outline, wanted: list[int] | None = None) -> list[Slot] | None:
+def value_count(outline: Outline) -> int:
+    """Returns the number of strings and numbers in valid JSON, without the members' names."""
+    return len(outline.strings) - outline.skeleton.count(":") + len(outline.numbers)
+
+
+def find_slots(
+    document: Document, outline: Outline, wanted: list[int] | None = None, max_values: int | None = None
+) -> list[Slot] | None:
     """Walks a body's skeleton. Returns None unless the body is one valid JSON object or array, not nested too deeply.
 
     With the sorted indexes of the strings and numbers that are `wanted`, it skips each object and array that has none
-    of those and is not named like a token.
+    of those and is not named like a token. It stops after `max_values` values.
     """
     if not _is_valid(document):
         return None
     strings = outline.strings
     tokens = outline.skeleton.encode(errors="replace").translate(None, _NOT_TOKENS).replace(b"\0:", b":")
+    if max_values and (first_values := re.match(rb"(?:[^\0\1]*+[\0\1]){%d}+" % max_values, tokens)):
+        tokens = first_values[0]
     slots: list[Slot] = []
     node = container = _Node(("$",), ())  # of the next value, and of the object or array that it is in
     outer: list[_Node] = []

@@ -16,6 +16,7 @@ from redact.model.edits import apply
 from redact.model.places import Place, Steps
 
 _UNLIMITED = 1 << 40  # the size and the expiry of a store that serves one reply
+_SHORT = "short"  # the scope, in that store, of the values that are replaced only as a whole field
 _TEXT_AFTER_TAG = re.compile(r">([^<]+)")
 _WHOLE_NUMBER = re.compile(r"(?<![\w.,])[0-9]+(?!\w|[.,][0-9])")
 # A record keeps shorter numbers as they are, and longer ones are distinctive and so replaced anyway.
@@ -82,17 +83,19 @@ class _Replacements:
     def changes_in(self, reply: Fields[Response], include_body: bool) -> list[Change]:
         if not (self.distinctive or self.short):
             return []
-        fields = list(reply) if include_body else reply.head
-        distinctive: SearchableStore[str] = SearchableStore(_UNLIMITED, _UNLIMITED)
+        store: SearchableStore[str] = SearchableStore(_UNLIMITED, _UNLIMITED)
         for target_text, expected in self.distinctive.items():
-            distinctive.put((ANYWHERE, target_text), expected)
-        searched = set(distinctive.select([field.text for field in fields]))
+            store.put((ANYWHERE, target_text), expected)
+        for (_, target_text), expected in self.short.items():
+            store.put((_SHORT, target_text), expected)
+        fields = reply.head
+        if include_body:
+            selected = reply.selected_in_body(store)
+            fields = fields + (reply.body if selected is None else selected)
         changes: list[Change] = []
-        for index, field in enumerate(fields):
-            if index in searched:
-                changes += [(field, *match) for match in distinctive.find(field.text)]
-            if not self.short:
-                continue
+        for index in store.select([field.text for field in fields]):
+            field = fields[index]
+            changes += [(field, *match) for match in store.find(field.text)]
             expected_text = self.short.get((field.place_key, field.text))
             if expected_text is not None:
                 changes.append((field, 0, len(field.text), expected_text))
@@ -124,7 +127,7 @@ class ReplyTranslator:
         left alone. A redacted reply may hide ids behind pseudonyms, so there the request's ids are looked for too.
         """
         bodies_differ = reply.message.body != expected.message.body
-        expected_fields = expected.in_parts_where(self._expected_values.may_find, include_body=bodies_differ)
+        expected_fields = self._fields_to_search(step, expected, reply, bodies_differ)
         if not (expected_fields or self._expected_is_redacted):
             return Translation(reply.message, set(), [])
         uses = list(self._scopes.find_uses(step, expected_fields, "response", self._expected_values))
@@ -174,6 +177,22 @@ class ReplyTranslator:
         others = [field for field in step.reply.head if field not in just_paired]
         return uses + list(self._scopes.find_uses(step, others, "response", self._expected_values))
 
+    def _fields_to_search(
+        self, step: Step, expected: Fields[Response], reply: Fields[Response], include_body: bool
+    ) -> list[Field]:
+        """A large body mostly holds no issued value, or only a cursor. Then its other fields are not extracted."""
+        store = self._expected_values
+        selected = expected.selected_in_body(store) if include_body and store else None
+        if selected is not None:
+            used = [use.field for use in self._scopes.find_uses(step, selected, "response", store)]
+            may_be_ids = [field for field in selected if any(self._scopes.find_under_other_names(step, field, store))]
+            if may_be_ids and not expected.in_body.has_kept(reply.in_body, may_be_ids):
+                used += may_be_ids
+            if all(names.names_a_token(field.name) for field in used):
+                in_head = expected.in_parts_where(store.may_find, include_body=False)
+                return in_head + expected.in_body.tokens if used else in_head
+        return expected.in_parts_where(store.may_find, include_body)
+
     def _changes_in_free_text(
         self, ids: dict[str, str], expected: Fields[Response], reply: Fields[Response]
     ) -> Iterator[Change]:
@@ -195,10 +214,11 @@ class ReplyTranslator:
         }
         uses = []
         for field in expected_fields:
-            counterpart = None if field in explained else reply.counterpart(field)
+            ids = list(self._scopes.find_under_other_names(step, field, self._expected_values))
+            counterpart = reply.counterpart(field) if ids and field not in explained else None
             if counterpart is None or counterpart.text == field.text:
                 continue
-            for issued in self._scopes.find_under_other_names(step, field, self._expected_values):
+            for issued in ids:
                 if _holds_target_value(counterpart, issued, target):
                     self._scopes.learn_alias(step, field, issued)
                     uses.append(Use(field, 0, len(field.text), issued))

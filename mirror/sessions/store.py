@@ -3,6 +3,7 @@
 import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from itertools import compress, count
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -121,19 +122,24 @@ class SearchableStore(Store[T]):
         super().__init__(size, expiry)
         # Each of these counts the keys.
         self._lengths_by_prefix: dict[str, dict[int, int]] = {}  # of the distinctive texts
-        self._longest_words: dict[bytes, int] = {}  # of all texts
+        self._distinctive_words: dict[bytes, int] = {}  # the longest word of each distinctive text
+        self._scoped_words: dict[bytes, int] = {}  # and of each other text
         self._scoped_texts: dict[str, int] = {}
 
     def may_find(self, text: str) -> bool:
         """Tells quickly whether a key of any scope may stand in the text as a whole word. It never misses one."""
-        return not self._longest_words.keys().isdisjoint(_words(text)) or b"" in self._longest_words
+        words = _words(text)
+        return _has_any(self._distinctive_words, words) or _has_any(self._scoped_words, words)
 
     def select(self, texts: list[str]) -> Iterable[int]:
-        """Returns, in order, the index of every text for which `may_find` holds, and maybe of others."""
-        words = self._longest_words.keys() & _words(" ".join(texts))
-        if len(words) > _MAX_SELECTING_WORDS or b"" in self._longest_words:
+        """Returns, in order, the index of every text for which `find` or `has_scoped` succeeds, and maybe of others."""
+        words = self._distinctive_words.keys() & _words(" ".join(texts)) if self._distinctive_words else set()
+        if len(words) > _MAX_SELECTING_WORDS or b"" in self._distinctive_words:
             return range(len(texts))
-        return sorted({index for word in map(bytes.decode, words) for index, text in enumerate(texts) if word in text})
+        selected = {index for word in map(bytes.decode, words) for index, text in enumerate(texts) if word in text}
+        if self._scoped_texts:
+            selected.update(compress(count(), map(self._scoped_texts.__contains__, texts)))
+        return sorted(selected)
 
     def has_scoped(self, text: str) -> bool:
         """Whether a key has this text, in any scope other than `ANYWHERE`."""
@@ -144,7 +150,7 @@ class SearchableStore(Store[T]):
 
         Of keys that start at the same position the longest wins, and matches do not overlap.
         """
-        if len(text) < _PREFIX_LENGTH or not self.may_find(text):
+        if len(text) < _PREFIX_LENGTH or not _has_any(self._distinctive_words, _words(text)):
             return
         if _WORD_PREFIX.match(text) and (whole := self.get((ANYWHERE, text))) is not None:
             yield 0, len(text), whole
@@ -166,21 +172,23 @@ class SearchableStore(Store[T]):
 
     def _note_added(self, key: Key) -> None:
         scope, text = key
-        _count_up(self._longest_words, _longest_word(text))
         if scope == ANYWHERE:
+            _count_up(self._distinctive_words, _longest_word(text))
             _count_up(self._lengths_by_prefix.setdefault(text[:_PREFIX_LENGTH], {}), len(text))
         else:
+            _count_up(self._scoped_words, _longest_word(text))
             _count_up(self._scoped_texts, text)
 
     def _note_evicted(self, key: Key) -> None:
         scope, text = key
-        _count_down(self._longest_words, _longest_word(text))
         if scope == ANYWHERE:
+            _count_down(self._distinctive_words, _longest_word(text))
             prefix = text[:_PREFIX_LENGTH]
             _count_down(self._lengths_by_prefix[prefix], len(text))
             if not self._lengths_by_prefix[prefix]:
                 del self._lengths_by_prefix[prefix]
         else:
+            _count_down(self._scoped_words, _longest_word(text))
             _count_down(self._scoped_texts, text)
 
 
@@ -192,6 +200,11 @@ def _entry_size(key: Key) -> int:
 def _words(text: str) -> list[bytes]:
     """Returns the runs of ASCII letters and digits."""
     return text.encode("ascii", "replace").translate(_BLANK_OTHERS).split()
+
+
+def _has_any(longest_words: dict[bytes, int], words: list[bytes]) -> bool:
+    """A key without any word may stand in every text."""
+    return bool(longest_words) and (b"" in longest_words or not longest_words.keys().isdisjoint(words))
 
 
 def _longest_word(text: str) -> bytes:
