@@ -72,6 +72,11 @@ class BodyFields:
     def tokens_by_key(self) -> dict[FieldKey, Field]:
         return {field.key: field for field in self.tokens}
 
+    @cached_property
+    def mentions_json_rpc(self) -> bool:
+        """It is asked for each id of a list, and takes a search of the whole text."""
+        return '"jsonrpc"' in self.text
+
     def json_value_start(self, index: int) -> int:
         """Returns where the value in the slot with this index begins."""
         strings = self._string_starts

@@ -237,7 +237,7 @@ class Step(Struct, eq=False):
 
     def is_json_rpc_id(self, field: Field) -> bool:
         """Whether the field is the number of a JSON-RPC call, which is named `id` but identifies no object."""
-        return field.steps in (("$", "id"), ("$", None, "id")) and '"jsonrpc"' in self.request.text
+        return field.steps in (("$", "id"), ("$", None, "id")) and self.request.in_body.mentions_json_rpc
 
     def is_at(self, place: Place, field: Field, side: str) -> bool:
         """Whether a configured place selects this field of the step's `side`, which is "request" or "response"."""
