@@ -85,7 +85,7 @@ def describe_summary(summary: Summary) -> str:
         lines += [f"  {label}: {text}" for label, text in details.items() if text]
     if summary.without_body:
         lines.append(
-            f"  never sent, since the body is unknown or too large: {pluralize(summary.without_body, 'request')}"
+            f"  never sent, since a part is unknown or too large: {pluralize(summary.without_body, 'request')}"
         )
     return "\n".join(map(printable, lines))
 

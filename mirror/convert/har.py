@@ -28,6 +28,8 @@ def read(data: bytes, limit: int, attachments: Attachments) -> Entry:
     parsed = lenient.decode(data, har_parser.HarEntry)
     bodies = BodyReader(limit, attachments)
     request, scheme = har_parser.to_request(parsed.request, bodies)
+    if har_parser.has_unread_body(parsed.request, request.body, data):
+        request.body = entry.not_recorded()
     if parsed.request.exact:
         authority = "".join(split_target(parsed.request.url)[0].split("://")[1:])
         request = exact.restore(request, parsed.request.exact, partial(_round_trip, authority=authority))

@@ -14,6 +14,8 @@ from redact.model.headers import Headers, header
 _MAX_FRAMING = 64  # bytes that an empty body may take on the wire, once it is compressed and chunked
 _HOST_WITHOUT_SCHEME = re.compile(r"[\w-]++(?:\.[\w-]++)++(?:/|\Z)")
 _EMPTY_FILE = re.compile(rb'filename="[^"\r\n]{1,300}+"(?:\r\n[^\r\n]++){0,4}+\r\n\r\n\r\n--')
+_ABOUT_POSTED = ("mimeType", "encoding", "size", "compression")  # keys of `postData` that never hold the body
+_POSTED = ("text", "params", "comment")
 
 
 class HarRequest(Struct, rename="camel"):
@@ -51,6 +53,26 @@ class HarEntry(Struct, rename="camel"):
     response: _Response | None = None
     started_date_time: Any = None
     time: Any = None
+
+
+class _RequestWithAnyKeys(Struct, rename="camel"):
+    post_data: dict[str, Any]
+
+
+class _EntryWithAnyKeys(Struct):
+    request: _RequestWithAnyKeys
+
+
+def has_unread_body(har_request: HarRequest, body: bytes | Body, data: bytes) -> bool:
+    """Returns whether `postData` has a body under other keys, or is itself the parsed body. `data` is the entry."""
+    posted = har_request.post_data
+    if not isinstance(posted, Content) or isinstance(body, Body) or (body and posted.mime_type is not None):
+        return False
+    members = lenient.decode(data, _EntryWithAnyKeys).request.post_data
+    others = [key for key, value in members.items() if key not in _ABOUT_POSTED and value not in (None, "", [], {})]
+    if body:
+        return any(key not in _POSTED and not key.startswith("_") for key in others)
+    return bool(number(posted.size)) or (not posted.file and any(key != "comment" for key in others))
 
 
 def to_entry(har_entry: HarEntry, request: Request, scheme: str, bodies: BodyReader) -> Entry:

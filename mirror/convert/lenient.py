@@ -21,6 +21,7 @@ _EPOCH_TIME = re.compile(r"\d{9,}(?:\.\d+)?(?:e\+?\d\d?)?")
 _LOG_TIME = re.compile(
     r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4})[: ](\d\d):(\d\d):(\d\d)(\.\d+)?(?: ?([+-])(\d\d):?(\d\d))?\]?"
 )
+_C_TIME = re.compile(r"\[?[A-Za-z]{3} ([A-Za-z]{3} +\d\d?) ([\d:]{8})(\.\d+)?( UTC| GMT| [+-]\d{4})? (\d{4})\]?")
 _ESCAPE = re.compile(rb"\\x([0-9A-Fa-f]{2})|\\.")
 
 
@@ -77,6 +78,14 @@ def is_broken_json(data: bytes) -> bool:
     except (ValueError, RecursionError):
         return True
     return False
+
+
+def is_json_document(data: bytes) -> bool:
+    """Returns whether data is one JSON object or array."""
+    try:
+        return isinstance(json.loads(data.decode("latin-1"), strict=False), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def require_utf8(data: bytes) -> None:
@@ -141,7 +150,7 @@ def _parse_pair(item: Any) -> tuple[str, Any]:
 
 
 def parse_time(value: object) -> float | None:
-    """Returns seconds since the epoch, from RFC 3339, an HTTP date, a log's time, or a number in any unit to ns."""
+    """Returns seconds since the epoch, from RFC 3339, an HTTP or C date, a log's time, or a number in s to ns."""
     return _parse_time(str(value)[:60])
 
 
@@ -154,13 +163,23 @@ def _parse_time(written: str) -> float | None:
             return next((seconds for seconds in candidates if seconds < _MAX_SECONDS), None)
         if match := _LOG_TIME.fullmatch(text):
             return _parse_log_time(match)
+        if match := _C_TIME.fullmatch(text):
+            day_and_month, clock, fraction, zone, year = match.groups("")
+            return _parse_http_date(f"{day_and_month} {year} {clock}{zone}") + float(fraction or 0)
         if text[:1].isalpha():
-            moment = parsedate_to_datetime(text)
-        else:
-            moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" - ", " ").removesuffix(" UTC"))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return _parse_http_date(text)
+        moment = datetime.fromisoformat(text.upper().replace("/", "-").replace(" - ", " ").removesuffix(" UTC"))
+        return _timestamp(moment)
     except (ValueError, OverflowError):
         return None
+
+
+def _parse_http_date(text: str) -> float:
+    return _timestamp(parsedate_to_datetime(text))
+
+
+def _timestamp(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _parse_log_time(match: re.Match[str]) -> float:

@@ -20,6 +20,7 @@ from mirror.convert.attachments import Attachments
 from mirror.convert.entry import AMBIGUOUS, MALFORMED, TOO_LARGE, Entry, Skip
 from mirror.convert.logs.formats import TABLE
 from mirror.convert.logs.reader import W3C_FIELDS, LogReader, Survey
+from mirror.convert.logs.spans import NOT_A_SERVER_SPAN
 from mirror.errors import UsageError
 
 HAR = "HAR"
@@ -49,6 +50,7 @@ _LONG_REQUEST = re.compile(rb'\s*+\[?\s*+\{(?s:.{0,2000}?)"(?:path|request)"\s*+
 # An entry's text, or what became of it where cutting the file takes parsing it.
 RawEntry = bytes | Entry | Skip
 RawEntries = Iterator[tuple[int, RawEntry]]  # each with its line number
+_TELLING_PROBLEMS = (lenient.NOT_UTF8, NOT_A_SERVER_SPAN)  # They explain why a whole file is refused.
 _NO_SETTINGS = AccessLogSettings()
 
 
@@ -164,7 +166,7 @@ class Source:
             if isinstance(entry, Entry):
                 survey.note_entry(entry)
             elif not self.problem and (
-                entry.reason == AMBIGUOUS or str(entry) == lenient.NOT_UTF8 or self._log_settings.format
+                entry.reason == AMBIGUOUS or str(entry) in _TELLING_PROBLEMS or self._log_settings.format
             ):
                 self.problem = f"line {line}, cannot be imported: {entry}"
             if survey.layouts.total() >= _SURVEYED_ENTRIES:

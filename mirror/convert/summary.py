@@ -29,7 +29,7 @@ class Summary(Struct):
     skipped: int = 0
     reasons: dict[str, int] = {}
     with_reply: int = 0
-    without_body: int = 0  # imported requests that are never sent, since their body is unknown or too large
+    without_body: int = 0  # imported requests that are never sent, since a part is unknown or too large
     problems: list[Problem] = []
     log: Recognition | None = None  # if the file is a log
     requests: list[RedactedRequest] | UnsetType = UNSET  # the first few, in a dry run

@@ -103,7 +103,7 @@ def test_a_dry_run_says_what_was_recognised_and_writes_nothing(tmp_path):
     shown = mirror("import", *flags, cwd=tmp_path, env=env).stdout
     assert "1000 read" in shown
     assert "read: target=at, method=verb, status=status\n  not read: took\n" in shown
-    assert "never sent, since the body is unknown or too large: 1000 requests" in shown
+    assert "never sent, since a part is unknown or too large: 1000 requests" in shown
     assert (shown.count("DELETE /users?email="), "carla" in shown) == (5, False)
     [summary] = json.loads(mirror("import", *flags, "--format", "json", cwd=tmp_path, env=env).stdout)["files"]
     assert (summary["log"]["unknown"], len(summary["requests"])) == (

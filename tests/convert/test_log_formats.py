@@ -118,7 +118,8 @@ def test_a_route_is_not_taken_for_a_path(open_file):
 def test_an_nginx_format_string(read, log_format, line):
     wrapped = json.dumps({"log": line + "\n"})
     entries = read(f"{line}\n2026-12-25T10:00:00.1Z stdout F {line}\n{wrapped}\nother\n", log_format=log_format)
-    request = Request("PUT", '/a%20b?q="', [HOST, ("X-Tenant", "a"), ("Content-Length", "8")], b'{"n": 1}', [])
+    headers = [HOST, ("X-Tenant", "a"), ("Content-Type", "application/json"), ("Content-Length", "8")]
+    request = Request("PUT", '/a%20b?q="', headers, b'{"n": 1}', [])
     assert [(entry.request, entry.time, entry.reply.status) for entry in entries[:3]] == [(request, TIME, 201)] * 3
     assert entries[3] == (4, "malformed")
 
@@ -213,9 +214,9 @@ def test_a_time_ends_at_any_separator(read, separator):
 @pytest.mark.parametrize("log_format", ["{} $request_body $http_accept", "escape=none '{} $request_body'"])
 def test_a_body_that_may_be_cut_needs_its_size(read, log_format):
     rest = " */*" if "accept" in log_format else ""
-    log = f'"POST /a HTTP/1.1" - a{rest}\n"POST /a HTTP/1.1" 1 a{rest}\n'
+    log = f'"POST /a HTTP/1.1" - []{rest}\n"POST /a HTTP/1.1" 2 []{rest}\n'
     unsure, sure = read(log, log_format=log_format.format('"$request" $content_length'))
-    assert (unsure.request.body.omitted, sure.request.body) == ("not_recorded", b"a")
+    assert (unsure.request.body.omitted, sure.request.body) == ("not_recorded", b"[]")
 
 
 @pytest.mark.parametrize(

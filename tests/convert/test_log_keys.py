@@ -11,7 +11,7 @@ from tests.support.files import har, har_entry, json_lines
 from tests.support.logs import SAMPLES
 
 GET = {"method": "GET", "path": "/a", "status": 200}
-POST = GET | {"method": "POST"}
+POST = GET | {"method": "POST", "query": "", "content_type": ""}
 
 
 @pytest.mark.parametrize("status", [{}, {"status": 200}], ids=["request_log", "access_log"])
@@ -19,13 +19,13 @@ def test_other_usual_names_are_read(read, status):
     objects = [
         {"request_method": "DELETE", "path": "/a", "query_string": "b=1"},
         {"httpMethod": "PUT", "path": "/a", "args": "?b=1", "headers": {"Accept": "*/*"}, "body": "x"},
-        {"Method": "POST", "url": "http://shop.test/a", "query": {"b": 1}, "request_body": "x"},
+        {"Method": "POST", "url": "http://shop.test/a", "query": {"b": 1}, "request_body": "{}"},
     ]
     requests = [entry.request for entry in read(json_lines(*(item | status for item in objects)))]
     assert [(request.method, request.target) for request in requests] == [
         (m, "/a?b=1") for m in ("DELETE", "PUT", "POST")
     ]
-    assert [request.body for request in requests[1:]] == [b"x", b"x"]
+    assert [request.body for request in requests[1:]] == [b"x", b"{}"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_uri_that_may_be_decoded_or_not_needs_a_choice(read):
 
 
 def test_a_content_length_that_may_be_the_reply_s_says_nothing_about_the_request(read):
-    delete = GET | {"method": "DELETE", "content_length": 0}
+    delete = POST | {"method": "DELETE", "content_length": 0}
     entries = read(json_lines(GET | {"content_length": 9}, delete, delete | {"body_bytes_sent": 2}))
     assert [entry.request.body == b"" for entry in entries] == [True, False, True]
 
@@ -128,7 +128,7 @@ def test_a_content_length_that_may_be_the_reply_s_says_nothing_about_the_request
 @pytest.mark.parametrize("status", ["", ', "status": 200'], ids=["request_log", "access_log"])
 def test_a_body_keeps_its_numbers_even_if_they_are_not_json(read, status):
     bodies = ['{"price":NaN,"n":[1.10,-Infinity],"s":"é"}', '{"n":1e999}']
-    log = "".join(f'{{"method": "POST", "path": "/a", "req": {{"body": {body}}}{status}}}\n' for body in bodies)
+    log = "".join(f'{{"method": "POST", "path": "/a?b", "req": {{"body": {body}}}{status}}}\n' for body in bodies)
     assert [entry.request.body.decode() for entry in read(log)] == bodies
 
 
@@ -178,11 +178,11 @@ def test_an_entry_may_stand_inside_another_object(read, outer):
 
 
 def test_a_program_s_other_messages_are_not_requests(read):
-    started = {"level": "info", "method": "POST", "path": "/a", "body": "x"}
+    started = {"level": "info", "method": "POST", "path": "/a", "body": "{}"}
     messages = [started, {"@mt": "Loading", "RequestPath": "/a"}, {"note": "opened", "path": "/etc/app.conf"}]
     *skipped, finished = read(json_lines(*messages, started | {"status": 201}))
     assert (skipped, finished.reply.status) == ([(line, "not_http") for line in (1, 2, 3)], 201)
-    assert read(json_lines(started))[0].request.body == b"x"
+    assert read(json_lines(started))[0].request.body == b"{}"
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,10 @@ def test_a_body_that_reads_have_too_may_be_the_reply_s(open_file, read):
     ],
 )
 def test_what_only_stands_for_a_body_is_not_sent(read, keys):
-    assert read(json_lines({"method": "POST", "path": "/a"} | keys))[0].request.body.omitted == "not_recorded"
+    assert (
+        read(json_lines({"method": "POST", "path": "/a?b", "headers": {}} | keys))[0].request.body.omitted
+        == "not_recorded"
+    )
 
 
 @pytest.mark.parametrize(

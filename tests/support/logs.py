@@ -54,7 +54,25 @@ class Sample(NamedTuple):
         return (self.entry if isinstance(self.entry, str) else json.dumps(self.entry)) + "\n"
 
 
+_PROXY_MANAGER = f'- GET https shop.test "{TARGET}" [Client 192.0.2.1] [Length 12] [Gzip -]'
+_ASP_NET = {"@t": _ISO, "Method": "GET", "Host": "shop.test", "PathBase": "/carts", "Path": "/a%20b", "StatusCode": 200}
+_ASP_NET |= {"QueryString": f"?{QUERY}", "ContentType": "text/html", "ContentLength": 12}
+_LOGRAGE = f"time={_ISO} method=GET path={TARGET} format=json controller=carts action=show status=200"
+
 SAMPLES = {
+    "proxy_manager": Sample(
+        "Nginx Proxy Manager",
+        f'[25/Dec/2026:10:00:00 +0000] - 502, 200 200 {_PROXY_MANAGER} [Sent-to app] "{AGENT}" "-"',
+    ),
+    "proxy_manager_standard": Sample(
+        "Nginx Proxy Manager", f'[25/Dec/2026:10:00:00 +0000] 200 {_PROXY_MANAGER} "{AGENT}" "-"'
+    ),
+    "werkzeug": Sample(
+        "common", f'::1 - - [25/Dec/2026 10:00:00] "\x1b[35m\x1b[1mGET {TARGET} HTTP/1.1\x1b[0m" 200 -', "", ""
+    ),
+    "c_time": Sample("common", f"::1 - - [Fri Dec 25 10:00:00 2026] {_REQUEST} 200 12", host="", agent=""),
+    "asp_net": Sample("ASP.NET Core", _ASP_NET, agent=""),
+    "lograge": Sample("Lograge", _LOGRAGE, host="", agent=""),
     "common": Sample("common", _COMMON, host="", agent=""),
     "combined": Sample("combined", f'{_COMMON} "-" "{AGENT}"', host=""),
     "nginx_main": Sample("combined", f'{_COMMON} "-" "{AGENT}" "192.0.2.9, 192.0.2.8"', host=""),

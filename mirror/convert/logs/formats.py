@@ -29,6 +29,7 @@ class LogFormat(Struct, frozen=True, forbid_unknown_fields=True):
     variables: dict[str, str] = {}
     escape: str = "none"
     lacks_query: bool = False
+    may_lack_query: bool = False
     may_cut_body: bool = False
     is_last_resort: bool = False
 

@@ -33,6 +33,11 @@ class Layout:
         self.has_whole_target = "request" in parts or "target" in parts
         never_has_query = log_format.lacks_query or parts.keys().isdisjoint(("path", "url"))
         self.lacks_query = never_has_query and not self.has_whole_target and "query" not in parts
+        has_only_path = parts.keys().isdisjoint(("request", "target", "url", "query"))
+        self.may_lack_query = log_format.may_lack_query and has_only_path and not self.lacks_query
+        # Entries that have the same are taken to treat the query alike. One file may have those of several writers.
+        self.path_source = (log_format.name, *self.keys.get("path", ()))
+        self.lacks_content_type = "body" in parts and parts.keys().isdisjoint(("headers", "header.Content-Type"))
         # A part's best key comes last, so that its value replaces those of the others.
         self._columns = [(part, place) for part, places in parts.items() for place in reversed(places)]
         header_parts = [part for part in parts if part.startswith(HEADER_PART)]
@@ -86,6 +91,8 @@ class Layout:
             if isinstance(body, bytes) and not self._is_whole(body, size, request.headers, "body" in fields):
                 body = entry.not_recorded(size or 0)
             request.headers, request.body = entry.restore_compression(request.headers, body)
+            if self.lacks_content_type:
+                settle_content_type(request)
         elif size or (size is None and not is_read):
             request.body = entry.not_recorded(size or 0)
         elif method in _METHODS_WITH_BODY:
@@ -112,6 +119,17 @@ class Layout:
         # nginx gives the length of a chunked body too, once it has read it.
         states_none = "content_length" in self.keys and method not in _METHODS_WITH_BODY
         return 0 if states_none else counted
+
+
+def settle_content_type(request: Request) -> None:
+    """Takes a request whose log has no `Content-Type`. Only JSON shows its type, so no other write is sent."""
+    body = request.body
+    if not (body and isinstance(body, bytes)) or header(request.headers, "content-type"):
+        return
+    if lenient.is_json_document(body):
+        request.headers = [*request.headers, ("Content-Type", "application/json")]
+    elif request.method.upper() not in SAFE_METHODS:
+        request.body = entry.not_recorded(len(body))
 
 
 def time_of(fields: Mapping[str, Any]) -> float | None:

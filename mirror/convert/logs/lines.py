@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import msgspec
 
-from mirror.convert.entry import MALFORMED, Entry, Skip, to_wire
+from mirror.convert.entry import AMBIGUOUS, MALFORMED, Entry, Skip, to_wire
 from mirror.convert.logs import escapes
 from mirror.convert.logs.formats import TABLE, TARGET_PARTS, LogFormat, find_parts
 from mirror.convert.logs.layout import Layout
@@ -18,6 +18,8 @@ from mirror.errors import UsageError
 _MAX_PREFIX = 400  # characters of a line in which a virtual host is looked for
 _MAX_USUAL_LINE = 2000  # characters, which bounds the cache of `SimilarLines`
 _UNKNOWN_COLUMNS = ("other_columns", "last_columns")
+_URL_PARTS = ("target", "path", "decoded_path", "query")
+_CUT_URL = "its URL may contain the text that ends its column; log the URL in quotes"
 _ANY_PREFIX = r"((?:[^\[]*+\[){0,16}?[^\[]*+)"  # up to one of the first brackets
 # This matches what the kubelet, `docker logs -t`, `docker compose logs` or syslog puts before a line, or nothing.
 _SHIPPER_PREFIX = (
@@ -59,6 +61,9 @@ class LinePattern:
         self._expressions = [prefix + expressions[0], *expressions[1:]]
         self._variables = variables
         self.match = re.compile("".join(self._expressions), re.ASCII | re.DOTALL).fullmatch
+        url_places = [] if is_known else [place for part in _URL_PARTS for place in positions.get(part, ())]
+        other_readings = (template.with_longer_url(self._expressions, place) for place in url_places)
+        self._other_readings = [re.compile(reading, re.ASCII | re.DOTALL) for reading in other_readings if reading]
 
     def place_of_mismatch(self, line: str) -> str:
         """Says where a line that does not match stops doing so."""
@@ -73,6 +78,9 @@ class LinePattern:
 
     def read(self, match: re.Match[str], limit: int) -> Entry:
         """Raises Skip."""
+        for reading in self._other_readings:
+            if reading.fullmatch(match.string):
+                raise Skip(AMBIGUOUS, _CUT_URL)
         values = match.groups()
         is_escaped = bool(self._marker and self._marker in match.string)
         if self._similar and not is_escaped and len(match.string) <= _MAX_USUAL_LINE:

@@ -8,8 +8,9 @@ from mirror.convert import lenient, request_log
 from mirror.convert.entry import AMBIGUOUS, MALFORMED, NOT_HTTP, SAFE_METHODS, Entry, Skip, not_recorded, to_wire
 from mirror.convert.logs.doubts import Doubts
 from mirror.convert.logs.formats import IGNORE, MAX_KEY, TABLE, TARGET_PARTS, LogFormat, find_parts, spelling
-from mirror.convert.logs.layout import BLANK, Layout, time_of
-from redact import Body
+from mirror.convert.logs.layout import BLANK, Layout, settle_content_type, time_of
+from mirror.convert.logs.spans import SpanKind
+from redact import Body, Request
 from redact.model.headers import Headers
 
 _MAX_NESTING = 4  # objects inside objects whose keys are read
@@ -36,10 +37,20 @@ class Shape(NamedTuple):
     is_program_log: bool  # whether it has a log level, as the messages of a program have
     host_or_client: list[int]  # where a key is called `host`, which in Apache's logs holds the client's address
     target_places: list[int]  # where a key has one of the usual names of a path or URL, whether it is read or not
+    base_and_path: tuple[int, int] | None  # where the two halves of ASP.NET's path are
+    span_kind: SpanKind | None
 
     @property
     def is_request_log(self) -> bool:
         return self.layout.format is TABLE.request_log
+
+    @property
+    def lacks_content_type(self) -> bool:
+        """Whether it has a body of unknown type. One that has only the request log's keys was meant to have none."""
+        if not self.layout.lacks_content_type:
+            return False
+        has_own_body_key = self.is_request_log and self.layout.keys["body"][0] in TABLE.request_log.keys["body"]
+        return self.doubts.has_unread_keys or not has_own_body_key
 
 
 class ObjectReader:
@@ -50,6 +61,7 @@ class ObjectReader:
         self._limit = limit
         self.has_statuses = False  # whether the file's requests are known to be logged with their status
         self.has_reads_with_body = False
+        self.sources_with_query: set[tuple[str, ...]] = set()  # each `Layout.path_source` that has shown a query
         self._cached_shape = lru_cache(256)(self._new_shape)
         formats = [user_keys, *TABLE.formats, TABLE.request_log, TABLE.common]
         self._whole_objects = {
@@ -83,6 +95,9 @@ class ObjectReader:
         for position in shape.host_or_client:
             if _ADDRESS.fullmatch(str(values[position])):
                 values[position] = None
+        if shape.base_and_path:
+            base, path = shape.base_and_path
+            values[path] = f"{values[base] or ''}{values[path] or ''}"
         fields = layout.select(values, (None, "") if shape.is_request_log else _EMPTY)
         has_method = not fields.keys().isdisjoint(("method", "request"))
         # A program also logs a request when it begins, and with each message while it runs.
@@ -101,9 +116,14 @@ class ObjectReader:
             fields["body"] = self._written_body(layout, data)
         is_encoded = "body" in fields and shape.doubts.is_body_encoded(values)
         result = self._read_request(shape, fields, data) if shape.is_request_log else self._read_logged(layout, fields)
-        if is_encoded:  # Redaction would not see what it holds.
+        # Redaction would not see what an encoded body holds.
+        if is_encoded or (layout.may_lack_query and self._is_write_of_unknown_query(layout, result.request)):
             result.request.body = not_recorded()
         return result
+
+    def _is_write_of_unknown_query(self, layout: Layout, request: Request) -> bool:
+        is_known = "?" in request.target or layout.path_source in self.sources_with_query
+        return not (is_known or request.method in SAFE_METHODS or isinstance(request.body, Body))
 
     def _check_whose_body(self, layout: Layout, body: object) -> None:
         """Beside a status, a key that is only called `body` may hold the reply's body, or its size. Raises Skip."""
@@ -118,6 +138,8 @@ class ObjectReader:
         is_body_unknown = shape.doubts.has_unread_keys and "body" not in shape.layout.keys
         if is_body_unknown and request.method.upper() not in SAFE_METHODS:
             request.body = not_recorded()
+        if shape.lacks_content_type:
+            settle_content_type(request)
         return Entry(request, time=time_of(fields), scheme=scheme)
 
     def _read_logged(self, layout: Layout, fields: dict[str, Any]) -> Entry:
@@ -148,14 +170,19 @@ class ObjectReader:
     def _new_shape(self, names: tuple[str, ...]) -> Shape:
         log_format = self._format_of(names)
         formats = [self._user_keys, log_format, TABLE.common]
-        layout = Layout(log_format, names, find_parts(names, formats))
+        positions = find_parts(names, formats)
+        layout = Layout(log_format, names, positions)
+        spellings = list(map(spelling, names))
         ignored = [key for source in formats for key in source.keys.get(IGNORE, ())]
         is_host_mapped = "host" in self._user_keys.keys
-        hosts = [position for position, name in enumerate(names) if spelling(name) == "host" and not is_host_mapped]
-        is_program_log = not _MESSAGE_KEYS.isdisjoint(map(spelling, names))
+        hosts = [position for position, key in enumerate(spellings) if key == "host" and not is_host_mapped]
+        is_program_log = not _MESSAGE_KEYS.isdisjoint(spellings)
         target_keys = _TARGET_KEYS.difference(map(spelling, ignored))
-        targets = [position for position, name in enumerate(names) if spelling(name) in target_keys]
-        return Shape(layout, Doubts(layout, ignored), is_program_log, hosts, targets)
+        targets = [position for position, key in enumerate(spellings) if key in target_keys]
+        is_path_split = "path_base" in positions and "path" in spellings  # `RequestPath` has both halves.
+        base_and_path = (positions["path_base"][0], spellings.index("path")) if is_path_split else None
+        span_kind = SpanKind.find(spellings, set(map(spelling, ignored)))
+        return Shape(layout, Doubts(layout, ignored), is_program_log, hosts, targets, base_and_path, span_kind)
 
     def _format_of(self, names: tuple[str, ...]) -> LogFormat:
         spellings = set(map(spelling, names)).difference(map(spelling, self._user_keys.keys.get(IGNORE, ())))

@@ -16,7 +16,7 @@ from mirror.convert.logs.doubts import HOST_NAME, is_about_something_else, print
 from mirror.convert.logs.formats import MAX_KEY, TABLE, TARGET_PARTS, LogFormat
 from mirror.convert.logs.layout import Layout, time_of
 from mirror.convert.logs.lines import LinePattern
-from mirror.convert.logs.objects import ObjectReader
+from mirror.convert.logs.objects import ObjectReader, Shape
 from redact.model.headers import header
 
 W3C_FIELDS = b"#Fields:"
@@ -24,6 +24,8 @@ W3C_FIELDS = b"#Fields:"
 _MAX_WRAPPINGS = 3  # of a line in the objects of log shippers
 _OBJECT_AFTER_PREFIX = re.compile(rb'\s\{\s*+"')
 _HOST_COLUMN = re.compile(rf'(?<![^ "=|{{])({HOST_NAME})(?::80|:443)?(?![^ "|}}])')
+_COLOUR = re.compile(rb"\x1b\[[\d;]*+m")
+_ESCAPE_BYTE = 0x1B
 _OTLP_KEYS = frozenset({"resourceSpans", "resourceLogs"})
 _UNKNOWN_TEXT = "other columns, which --log-format can name"
 
@@ -45,10 +47,11 @@ class Survey:
         self.patterns = Counter[LinePattern]()
         self.inner_entries = 0  # how many stood inside another object
         self.has_reads_with_body = False
+        self.sources_with_query: set[tuple[str, ...]] = set()  # see `Layout.path_source`
         self.is_logfmt = False
         self._has_host = False
         self._has_time = False
-        self._has_query = False
+        self._lacks_content_type = False
         self._has_virtual_host = False
         self._has_unknown_text = False
         self._unread_hosts: set[str] = set()
@@ -65,13 +68,20 @@ class Survey:
     def note_entry(self, entry: Entry) -> None:
         self._has_host |= bool(header(entry.request.headers, "host"))
         self._has_time |= entry.time is not None
-        self._has_query |= "?" in entry.request.target
         body = entry.request.body
         self.has_reads_with_body |= entry.request.method in SAFE_METHODS and isinstance(body, bytes) and bool(body)
+
+    def note_object(self, shape: Shape, entry: Entry) -> None:
+        layout = shape.layout
+        self.layouts[layout] += 1
+        self._lacks_content_type |= shape.lacks_content_type
+        if "query" in layout.keys or "?" in entry.request.target:
+            self.sources_with_query.add(layout.path_source)
 
     def note_line(self, pattern: LinePattern, match: re.Match[str]) -> None:
         self.layouts[pattern.layout] += 1
         self.patterns[pattern] += 1
+        self._lacks_content_type |= pattern.layout.lacks_content_type
         self._has_virtual_host |= bool(pattern.virtual_host(match))
         text = pattern.unknown_text(match)
         self._has_unknown_text |= bool(text)
@@ -100,16 +110,18 @@ class Survey:
     def _unknown_parts(self, layouts: list[Layout]) -> list[str]:
         logs = [layout for layout in layouts if layout.format is not TABLE.request_log]
         lacks_query = any(layout.lacks_query for layout in logs)
-        has_only_paths = any(not layout.has_whole_target and "query" not in layout.keys for layout in logs)
+        doubtful = (log for log in logs if log.may_lack_query and log.path_source not in self.sources_with_query)
+        path_key = next((printable_key(layout.keys["path"][0]) for layout in doubtful if "path" in layout.keys), "")
         is_unknown = {
             "method (taken as GET)": any(layout.keys.keys().isdisjoint(("method", "request")) for layout in layouts),
             "query": lacks_query,
-            "query (no path has one, so the log may leave it out)": (
-                has_only_paths and not lacks_query and not self._has_query
+            f"query (no path has one, so the log may leave it out; if it does not, pass --log-key target={path_key})": (
+                bool(path_key)
             ),
             "host": bool(logs) and not self._has_host,
             "other headers": any("headers" not in layout.keys for layout in logs),
             "body": bool(logs) and not any("body" in layout.keys for layout in layouts),
+            "Content-Type (taken as JSON for a JSON body; no other body is sent in a write)": self._lacks_content_type,
             "time": bool(logs) and not self._has_time,
         }
         return [part for part in is_unknown if is_unknown[part]]
@@ -146,6 +158,7 @@ class LogReader:
         """Takes what the file's start has shown: its usual format is tried first from now on."""
         self._objects.has_statuses = any("status" in layout.keys for layout in survey.layouts)
         self._objects.has_reads_with_body = survey.has_reads_with_body
+        self._objects.sources_with_query = survey.sources_with_query
         # Beside entries of another kind, these are likely to be the program's own calls.
         self._reads_inner_entries = survey.inner_entries == survey.layouts.total()
         usual = next((pattern for pattern, _ in survey.patterns.most_common(1)), None)
@@ -159,6 +172,8 @@ class LogReader:
     def read(self, data: bytes, survey: Survey | None = None, wrappings: int = 0) -> Entry:
         """Reads a line of text, or an object. A container's runtime or syslog may have put a prefix before either."""
         is_object = data.startswith(b"{")
+        if _ESCAPE_BYTE in data and not (is_object or self._has_user_format):
+            data = _COLOUR.sub(b"", data)
         if self._is_user_format_json or not is_object:
             text = data.decode("latin-1")
             for pattern in self._patterns:
@@ -184,12 +199,14 @@ class LogReader:
         shape.layout.unescape(fields)
         result = shape.layout.to_entry(fields, self._limit)
         if survey:
-            survey.layouts[shape.layout] += 1
+            survey.note_object(shape, result)
         return result
 
     def _read_object(self, data: bytes, survey: Survey | None, wrappings: int) -> Entry:
         document = lenient.decode(data, dict[str, Any])
         shape, values = self._objects.flatten(document)
+        if shape.span_kind:
+            shape.span_kind.require_server(values)
         if wrappings < _MAX_WRAPPINGS and TARGET_PARTS.isdisjoint(shape.layout.keys):
             for key in TABLE.common.wrapping_keys:
                 line = document.get(key)
@@ -207,7 +224,7 @@ class LogReader:
             raise self._mismatch(data)
         result = self._objects.read(shape, values, data)
         if survey:
-            survey.layouts[shape.layout] += 1
+            survey.note_object(shape, result)
         return result
 
     def _object_from_pairs(self, line: bytes) -> bytes:

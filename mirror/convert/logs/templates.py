@@ -35,9 +35,19 @@ _NGINX_CONFIG = re.compile(r"""(?:log_format\s++[^\s'"]++\s++|[\w.-]++\s++(?='|e
 _COMMENT_LINES = re.compile(r"\A(?:#[^\n]*+\n\s*+)++")
 # A column that one of these variables follows at once ends at this character.
 _FIRST_CHARACTERS = {"is_args": "?", "question_mark": "?", "request_uri": "/", "uri": "/", "document_uri": "/"}
+_REQUEST_LINE = r"[\w-]++ \S++ HTTP/[\d.]++"
 _UNQUOTED_REQUEST = r"\S++ \S++ HTTP/[\d.]++|\S*+"
 _LIST = r"(?:[^ ]++|(?<=,) | : )*+"  # nginx joins several addresses or times with ", " or " : "
 _WITHOUT_SPACES = frozenset({"request_uri", "args", "query_string", "host", "http_host", "server_name", "scheme"})
+_DECODED = frozenset({"uri", "document_uri"})
+_WITHIN_URL = ("is_args", "question_mark")
+_MAX_SEPARATORS = 500  # that are looked for inside a URL
+# What a variable's value is known to begin with, by the end of its name. No value begins with a space.
+_BEGINNINGS = {
+    ("_time", "_length", "_sent", "_port", "_status", "msec"): r"(?![A-Za-z{\[/ ])",
+    ("_addr",): r"(?=[\da-f]*+[.:]|unix:|-)",
+    ("",): "(?! )",
+}
 
 
 class Column(NamedTuple):
@@ -70,6 +80,27 @@ class Template(NamedTuple):
             parts.append((f"({pattern})" if position in captured else f"(?:{pattern})") + re.escape(column.after))
         return parts
 
+    def with_longer_url(self, expressions: list[str], position: int) -> str | None:
+        """Returns an expression for the lines in which the URL at this position could also end at a later separator.
+
+        It takes what `expressions` returned. The result is None if no URL can contain that separator.
+        """
+        variable, after = self.columns[position]
+        separator = next((column.after for column in self.columns[position:-1] if column.after), "")
+        is_decoded = variable in _DECODED
+        if not separator or separator == "?" or "\t" in separator or (" " in separator and not is_decoded):
+            return None
+        end = re.escape(separator)
+        character = "[^ ]" if not is_decoded else "." if after else "[^?]"
+        piece = f"(?:(?!{end}){character})*+{end}"
+        longer = f"(?:{piece}){{1,{_MAX_SEPARATORS}}}?"
+        longer = f"(?=/){longer}" if is_decoded else f"{longer}(?={piece})"
+        later = [
+            ("" if column.variable in _WITHIN_URL else _beginning(column)) + expression
+            for column, expression in zip(self.columns[position + 1 :], expressions[position + 2 :], strict=True)
+        ]
+        return "".join([*expressions[: position + 1], longer, expressions[position + 1], *later])
+
     def may_cut_body(self, is_escaped: bool) -> bool:
         """Returns whether a body could contain the text that ends its column, or a line break."""
         ends = [column.after[:1] for column in self.columns if column.variable == "request_body"]
@@ -86,9 +117,11 @@ class Template(NamedTuple):
         first = re.escape(after[0])
         is_never_inside = len(after) == 1 or (has_backslashes and after[0] == '"')
         not_the_end = "" if is_never_inside else f"|{first}(?!{re.escape(after[1:])})"
+        # A request line ends at its protocol, whatever its URL contains.
+        whole_line = f"{_REQUEST_LINE}|" if variable == "request" and after[0] != '"' else ""
         if has_backslashes:
-            return rf"[^{first}\\]*+(?:(?:\\.{not_the_end})[^{first}\\]*+)*+"
-        return f"(?:[^{first}]++{not_the_end})*+"
+            return rf"{whole_line}[^{first}\\]*+(?:(?:\\.{not_the_end})[^{first}\\]*+)*+"
+        return f"{whole_line}(?:[^{first}]++{not_the_end})*+"
 
     def _pattern_without_literal(self, position: int) -> str:
         """Returns the pattern of the last column, or of one that another follows at once. Raises UsageError."""
@@ -103,6 +136,13 @@ class Template(NamedTuple):
         if following[0].variable == "is_args":  # A last dash is what nginx writes for an empty `$args`.
             return rf"(?:[^{ends}-]++|\?(?=\?)|-(?!{re.escape(next_literal)}|\Z))*+"
         return rf"(?:[^{ends}]++|\?(?=\?))*+"
+
+
+def _beginning(column: Column) -> str:
+    """Returns a lookahead for the start of a column's value, which may be empty."""
+    variable, after = column
+    beginning = next(pattern for endings, pattern in _BEGINNINGS.items() if variable.endswith(endings))
+    return f"(?:{beginning}|(?={re.escape(after)}))" if after else beginning
 
 
 class UserTemplate(NamedTuple):
