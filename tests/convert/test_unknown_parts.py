@@ -27,6 +27,11 @@ def test_a_write_is_sent_only_once_its_log_is_known_to_keep_queries(open_file, r
         assert all(map(is_sent, read(json_lines(write, write | evidence))))
 
 
+def test_a_request_log_s_paths_are_whole_even_where_an_entry_has_a_status(read):
+    assert is_sent(read(json_lines({"path": "/b"}, PLAIN))[1])
+    assert not is_sent(read(json_lines({"method": "GET", "path": "/b", "level": "info"}, PLAIN))[1])
+
+
 @pytest.mark.parametrize("write", [LOGRAGE, SERILOG])
 def test_another_writer_s_queries_prove_nothing(read, write):
     assert list(map(is_sent, read(json_lines(PLAIN | {"path": "/a?b=1"}, write)))) == [True, False]

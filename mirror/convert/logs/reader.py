@@ -77,6 +77,8 @@ class Survey:
         self._lacks_content_type |= shape.lacks_content_type
         if "query" in layout.keys or "?" in entry.request.target:
             self.sources_with_query.add(layout.path_source)
+        if shape.is_request_log and not shape.doubts.has_unread_keys:  # Its paths are whole, also beside a status.
+            self.sources_with_query.add((TABLE.json.name, *layout.path_source[1:]))
 
     def note_line(self, pattern: LinePattern, match: re.Match[str]) -> None:
         self.layouts[pattern.layout] += 1
