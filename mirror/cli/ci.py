@@ -15,8 +15,8 @@ from mirror.ci.comment import Comment, NoComment
 from mirror.ci.result import Annotation, Result
 from mirror.ci.systems import RUN_FOLDER, CiSystem, detect
 from mirror.cli import replay
-from mirror.cli.arguments import FLAGS
 from mirror.cli.filters import filter_for
+from mirror.cli.flags import FLAGS
 from mirror.cli.output import EXIT_CODES, report_printer, warn
 from mirror.cli.settings import settings_for
 from mirror.config.settings import Settings

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mirror.cli.arguments import FLAGS
+from mirror.cli.flags import FLAGS
 from mirror.config.invocation import Invocation
 from mirror.config.load import RawSetting, load, misspelt_variables
 from mirror.config.settings import Settings

@@ -170,3 +170,14 @@ def test_a_cancelled_job_stops_its_servers(project, tmp_path):
         assert job.wait(30) == 130
     with contextlib.suppress(psutil.NoSuchProcess):
         assert psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE  # A container may have nothing that reaps it.
+
+
+def test_a_log_can_stand_in_for_the_capture(project, tmp_path):
+    (tmp_path / "log").write_text("GET /price/20 shop.test\nGET /price/30 blog.test\n")
+    reading = "--log-format", "$request_method $request_uri $host", "--host", "shop.test"
+    options = {"env": READY | {"MIRROR_CI_INDEX": "false"}, "cwd": project.folder}
+    [finding] = mirror_json("ci", tmp_path / "log", "--base", "target", "--start", START, *reading, **options)[
+        "findings"
+    ]
+    assert finding["count"] == 1
+    assert finding["changed_lines"] == [{"file": "shop.py", "line": FAULTY_LINE, "is_guess": True}]
