@@ -12,6 +12,7 @@ from tests.support.waiting import eventually
 PUBLIC_PATHS = ("/healthz", "/readyz", "/metrics", "/gate")
 
 
+@pytest.mark.long
 def test_probes_depend_on_neither_the_worker_nor_the_upstreams(serve):
     with refusing_port() as primary, refusing_port() as candidate:
         sidecar = serve(f"http://127.0.0.1:{primary}", f"http://127.0.0.1:{candidate}", *ADMIN)

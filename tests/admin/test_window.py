@@ -67,6 +67,7 @@ def test_paths_that_never_repeat_are_merged_before_the_window_is_full(monkeypatc
     assert (report["counts"]["seen"], report["counts"]["matched"], report["verdict"]) == (101, 100, "fail")
 
 
+@pytest.mark.long
 def test_changes_that_find_no_room_count_as_lost():
     evaluator = Evaluator(EvaluatorSettings(SETTINGS, [], "run", 1), MAX_BYTES)
     start = time.monotonic() + 1
@@ -76,6 +77,7 @@ def test_changes_that_find_no_room_count_as_lost():
     assert (counts["matched"], counts["changed"] + counts["skipped"], counts["skipped"] > 0) == (0, 300, True)
 
 
+@pytest.mark.long
 def test_a_span_never_holds_anything_earlier_and_misses_little_and_nothing_after_a_start():
     rng = random.Random(3)
     window = Window()

@@ -113,6 +113,7 @@ def snapshots_during(work, folder, monkeypatch, state=lambda: None):
     return copies
 
 
+@pytest.mark.long
 def test_a_crash_at_any_step_loses_no_written_record_and_is_repaired_without_a_key(tmp_path, sealed, monkeypatch):
     writer = writer_in(tmp_path / "capture")
     written = []
@@ -138,6 +139,7 @@ def test_a_crash_at_any_step_loses_no_written_record_and_is_repaired_without_a_k
             assert jsonl_of(folder) == b"".join(record.line for record in sealed[: len(found)])
 
 
+@pytest.mark.long
 def test_a_full_disk_at_any_step_leaves_just_the_records_that_were_reported_as_written(tmp_path, sealed, monkeypatch):
     for full_from in range(14):
         steps = iter(range(1000))

@@ -38,6 +38,7 @@ def test_utf16_without_a_mark_is_named_as_the_cause(tmp_path):
     assert "UTF-16 without a byte-order mark" in warnings[0]
 
 
+@pytest.mark.long
 def test_a_line_torn_at_any_byte_costs_only_itself(tmp_path):
     for end in range(1, len(LINE) - 1):
         (tmp_path / "a.jsonl").write_bytes(LINE + LINE[:end])

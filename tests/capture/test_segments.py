@@ -19,6 +19,7 @@ from tests.support.sidecar import counts, mirror_json
 from tests.support.waiting import eventually
 
 
+@pytest.mark.long
 def test_records_appear_while_serving_are_private_and_fit_the_schema(serve, upstream):
     sidecar = serve(upstream(reply({"email": "a@mail.test", "n": 1}, "X-A: caf\xe9")), upstream(reply({"n": 2})))
     sidecar.ask_all([request("GET /orders/42?expand=caf\xc3\xa9"), request("POST /", body=b"\0\xff")])
@@ -43,6 +44,7 @@ def test_segments_rotate_by_size(tmp_path):
     assert [path.read_bytes().count(b"\n") for path in sorted(tmp_path.iterdir())] == [3, 3, 1]
 
 
+@pytest.mark.long
 def test_segments_rotate_by_age_and_a_closed_one_never_changes(serve, upstream):
     sidecar = serve(upstream(), config='capture.segment_age = "100ms"')
     sidecar.ask(request())
@@ -75,6 +77,7 @@ def test_a_store_gets_whole_lines_only(tmp_path):
         assert gzip.decompress(encoded.read()) == line * 2
 
 
+@pytest.mark.long
 def test_the_disk_cap_deletes_only_the_oldest_closed_segments_that_serve_wrote(serve, upstream, tmp_path):
     foreign = [tmp_path / "mine.jsonl", tmp_path / "replay-20200101T000000Z-0123456789ab-000001.jsonl"]
     for path in foreign:
@@ -93,6 +96,7 @@ def test_the_disk_cap_deletes_only_the_oldest_closed_segments_that_serve_wrote(s
     assert any(json.loads(path.read_text())["last_deleted"] for path in tmp_path.glob("*.manifest.json"))
 
 
+@pytest.mark.long
 def test_several_processes_share_a_folder(serve, upstream, tmp_path):
     sidecars = [serve(upstream(), upstream(), capture=tmp_path) for _ in range(2)]
     for sidecar in sidecars * 20:

@@ -31,6 +31,7 @@ def test_a_key_of_bytes_that_are_not_text_is_used_whole(tmp_path, start):
 
 
 @pytest.mark.usefixtures("without_default_key")
+@pytest.mark.long
 def test_the_default_key_is_made_once_in_the_state_folder(serve, upstream):
     sidecars = [serve(upstream()) for _ in range(2)]
     key = Path(os.environ["XDG_STATE_HOME"], "mirror", "key")

@@ -151,6 +151,7 @@ def test_ten_thousand_shuffled_elements_with_fresh_ids_differ_only_in_order():
     assert found(fold([compared(before, after)])) == [("order", "$")]
 
 
+@pytest.mark.long
 def test_two_documents_match_exactly_if_they_are_equal():
     rng = random.Random(4)
 

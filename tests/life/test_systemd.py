@@ -76,6 +76,7 @@ def test_clients_wait_in_an_inherited_socket_between_two_processes(serve, upstre
         assert client.reply().status == 200
 
 
+@pytest.mark.long
 def test_a_socket_that_does_not_listen_is_refused():
     with socket.socket() as sock:
         options = activated(proxy=sock)

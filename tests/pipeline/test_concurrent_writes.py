@@ -114,6 +114,7 @@ def places(report):
     return {(finding["place"], *finding["routes"]) for finding in report["findings"]}
 
 
+@pytest.mark.long
 def test_a_candidate_as_fast_as_production_keeps_up():
     production, candidate = Board(1), Board(2)
     report, behind = play(own_profile, candidate, production=production)

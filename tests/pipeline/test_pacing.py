@@ -98,6 +98,7 @@ def test_the_candidate_gets_no_higher_rate_than_production_got(traffic, rate, st
     assert (candidate.refusals, counts(report)) == (0, {"matched": len(traffic)})
 
 
+@pytest.mark.long
 def test_rechecks_count_towards_both_limits():
     numbers = itertools.count()
     candidate = Limited(lambda _request: response({"ok": next(numbers)}), in_flight=1, rate=(10, 0.095))

@@ -67,6 +67,7 @@ def test_tls_to_upstreams_is_verified(serve, upstream, authority, tmp_path, name
     assert counts(sidecar.report()) == {"matched" if status == 200 else "skipped.no_reply": 1}
 
 
+@pytest.mark.long
 def test_tls_on_both_sides_carries_large_bodies_and_survives_a_bad_handshake(serve, upstream, authority, tmp_path):
     primary = upstream(lambda received: reply(received.body), tls=server_context(authority))
     config = (

@@ -1,6 +1,7 @@
 import socket
 import threading
 
+import pytest
 from websockets.sync.client import connect
 from websockets.sync.server import serve as serve_websocket
 
@@ -39,6 +40,7 @@ def test_bytes_that_come_with_the_heads_and_after_a_half_close_are_tunnelled(cli
     assert client.file.read() == b"first EARLY LATE"
 
 
+@pytest.mark.long
 def test_a_refused_upgrade_is_not_mirrored(serve, upstream):
     sidecar = serve(upstream(reply(status=403)), upstream(reply(status=426)))
     sidecar.ask(OFFER)

@@ -73,6 +73,7 @@ def test_a_short_text_has_a_file_only_after_a_mark():
         assert patterns.PatternSet([pattern]).occurring_in(text) == [pattern]
 
 
+@pytest.mark.long
 def test_the_same_while_the_caches_overflow(monkeypatch):
     monkeypatch.setattr(plans, "MAX_PLAN_BYTES", 60_000)
     monkeypatch.setattr(plans, "MAX_OUTCOME_BYTES", 20_000)

@@ -46,6 +46,7 @@ def test_allowed_writes_go_in_order_of_arrival_compressed_and_framed_again(repla
     assert gzip.decompress(candidate.requests[0].body) == b'["\xe9"]'
 
 
+@pytest.mark.long
 def test_with_another_key_pseudonyms_are_not_comparable_but_the_rest_is(upstream, tmp_path):
     capture = write_capture(tmp_path, reads(2))[0]
     candidate = upstream(lambda seen: reply(USER | {"id": int(seen.target[1:])}))
@@ -58,6 +59,7 @@ def test_with_another_key_pseudonyms_are_not_comparable_but_the_rest_is(upstream
     }
 
 
+@pytest.mark.long
 def test_what_another_policy_replaced_is_still_compared(serve, upstream):
     service = upstream(reply({"diagnosis": "measles"}))
     sidecar = serve(service, config='redact.names = ["diagnosis"]')
@@ -79,6 +81,7 @@ def test_the_budget_ends_a_comparison_that_never_would(upstream, tmp_path):
     assert (counts(report), report["replay"]["stopped"]) == ({"skipped.budget": 3}, "budget")
 
 
+@pytest.mark.long
 def test_a_request_that_arrived_marked_is_not_replayed(serve, upstream):
     sidecar, candidate = serve(upstream()), upstream()
     sidecar.ask(request("GET /", "X-Mirror: 1"))
@@ -86,6 +89,7 @@ def test_a_request_that_arrived_marked_is_not_replayed(serve, upstream):
     assert counts(mirror_json("replay", sidecar.capture, "--candidate", candidate.url)) == {"skipped.marked": 1}
 
 
+@pytest.mark.long
 def test_ctrl_c_still_gives_the_report_which_does_not_pass(upstream, tmp_path):
     candidate = upstream(reply(USER))
     command = [*MIRROR, "replay", *write_capture(tmp_path, reads(200)), "--candidate", candidate.url, "--rate", "5"]

@@ -9,6 +9,7 @@ from tests.support.http import reply
 from tests.support.replays import gets, orders
 
 
+@pytest.mark.long
 def test_strategies_are_compared_on_one_s_own_past_runs(replay, upstream, tmp_path):
     candidate = upstream(lambda seen: reply({"ok": "refund" not in seen.target}))
     replay(orders(300) + gets("/refunds/1"), candidate, "--exhaustive", "--dir", tmp_path / "run")

@@ -18,6 +18,7 @@ def changed(target, new=None):
 ID = fold([changed("/")]).findings[0].id
 
 
+@pytest.mark.long
 def test_an_accepted_change_stays_visible_and_passes_live_and_in_replay_on_its_routes_alone(
     serve, upstream, tmp_path, monkeypatch
 ):

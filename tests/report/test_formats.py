@@ -74,6 +74,7 @@ def test_traffic_stays_code_in_markdown_and_values_are_left_out(odd_report, valu
     assert "@team" not in page.text()
 
 
+@pytest.mark.long
 def test_markdown_fits_a_comment():
     wide = "".join(chr(0x1F600 + n % 50) for n in range(300))
     records = [

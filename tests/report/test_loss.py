@@ -251,6 +251,7 @@ def test_a_dead_run_can_be_reported_on_up_to_its_last_heartbeat(run):
     assert run.report(Filter(since=START + 6)).verdict == "inconclusive"  # it has records, but no counts, from then
 
 
+@pytest.mark.long
 def test_route_counts_stay_bounded_and_keep_their_sums_and_the_lost_routes():
     counts = [RouteCount(0, 0, "GET /export", "dropped", "overload", 1)]
     for second in range(1, 41):

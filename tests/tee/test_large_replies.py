@@ -41,6 +41,7 @@ def test_gzip_streams_in_a_row_are_not_known_by_the_last_one(piece, last):
     assert have_same_content(checksum(old, "gzip", piece), checksum(old, "gzip"))
 
 
+@pytest.mark.long
 def test_large_replies_are_mirrored_and_compared(serve, upstream):
     packed = [reply(brotli.compress(BODY, quality=quality), "Content-Encoding: br") for quality in (1, 11)]
     pairs = {
