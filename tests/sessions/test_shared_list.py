@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.sidecar import counts, mirror, mirror_json
 from tests.support.todo import Todo, visit
-from tests.support.waiting import ProcessClock, eventually
 
 pytestmark = pytest.mark.long
 
@@ -27,7 +26,7 @@ def reports(serve, upstream):
 
         sidecar = serve(copy(1), copy(3, fault), *WRITES, config=config)
         total = visit(sidecar.url, auth, users)
-        eventually(lambda: len(sidecar.records()) == total, clock=ProcessClock(sidecar.worker))  # A stop waits less.
+        sidecar.wait_for_records(total)
         live = sidecar.report()
         replay = ("replay", sidecar.capture, *WRITES, "--candidate")
         replayed = mirror_json(*replay, copy(4, fault))

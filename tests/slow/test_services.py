@@ -23,10 +23,12 @@ def reports(request, serve, cleanup, tmp_path):
         if learns:
             earlier = serve(primary, candidate)
             services.visit(earlier.url, paths)
+            earlier.wait_for_records(len(paths))
             earlier.stop()
             assert mirror("learn", earlier.capture, "--output", tmp_path / "noise.toml").returncode == 0
         sidecar = serve(primary, candidate)
         services.visit(sidecar.url, paths)
+        sidecar.wait_for_records(len(paths))
         sidecar.stop()
         live = mirror_json("report", sidecar.capture, *flags)
         return live, mirror_json("replay", sidecar.capture, "--candidate", candidate, *flags)

@@ -15,7 +15,7 @@ import psutil
 from tests.support.admin import Admin
 from tests.support.forkserver import ForkedCommand
 from tests.support.http import Peer
-from tests.support.waiting import eventually
+from tests.support.waiting import ProcessClock, eventually
 
 MIRROR = [sys.executable, "-m", "mirror"]
 _READ_AT_START = ("PYTHON", "LC_", "LANG")  # prefixes of the variables that only a new interpreter reads
@@ -197,6 +197,10 @@ class Sidecar:
 
     def records(self):
         return read_records(self.capture)
+
+    def wait_for_records(self, count):
+        """Lets the worker catch up. On a busy machine, a stop does not wait long enough for that."""
+        eventually(lambda: len(self.records()) >= count, timeout=60, clock=ProcessClock(self.worker))
 
     def report(self):
         self.stop()
