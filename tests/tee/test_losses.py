@@ -67,6 +67,7 @@ def test_overload_that_takes_only_the_large_replies_is_no_pass(serve, upstream):
     sidecar.worker.suspend()
     sidecar.ask_all([request("GET /filler")] * 20 + ([request()] * 6 + [request("GET /export")]) * 37)
     sidecar.worker.resume()
+    sidecar.wait_for_records(6 * 37 + 11)  # the small replies, and most of the filler
     report = sidecar.report()
     assert (report["verdict"], report["gaps"]) == (
         "inconclusive",
